@@ -1,0 +1,36 @@
+//! Arguments, and what people read.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Upgrades Apache Flink jobs through a verified savepoint.
+#[derive(Parser)]
+#[command(name = "savegate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// Runs the `savegate` command with the arguments of this process.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    // Several dependencies use rustls, which panics when it has to choose a provider itself.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    match tokio::runtime::Runtime::new() {
+        Ok(runtime) => runtime.block_on(cli.command.run()),
+        Err(error) => {
+            eprintln!("error: cannot start worker threads: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Command {
+    async fn run(self) -> ExitCode {
+        match self {}
+    }
+}

@@ -1,0 +1,181 @@
+//! What the probe reports about one version of a job. These are facts; the rules judge them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::savepoint::{OperatorId, StateKind};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(tag = "outcome", rename_all = "camelCase")]
+pub enum Report {
+    Described(Box<Description>),
+    /// The program gave no job: no such class, or `main()` threw, exited or executed nothing.
+    ProgramFailed {
+        error: String,
+    },
+    /// The probe could not do its work: no memory for it, or it ran out of time.
+    Unavailable {
+        error: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    pub flink_version: String,
+    pub job_name: String,
+    /// False for a job in batch mode, which restores nothing.
+    pub streaming: bool,
+    pub backend: Backend,
+    /// Whether RocksDB or ForSt keeps its timers on the heap.
+    pub heap_timers: bool,
+    /// The restore settings (path, unclaimed state, claim mode) that the program itself set.
+    pub restore_settings: BTreeMap<String, String>,
+    /// The identifiers of the master checkpoint hooks.
+    pub master_hooks: Vec<String>,
+    /// Chains of operators, in topological order.
+    pub vertices: Vec<Vertex>,
+    /// Whether operators were opened to learn their state.
+    pub rehearsed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    #[default]
+    HashMap,
+    RocksDb,
+    ForSt,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Vertex {
+    pub name: String,
+    pub parallelism: i32,
+    /// `None` unless it is configured.
+    pub max_parallelism: Option<i32>,
+    pub inputs: Vec<Input>,
+    /// The head of the chain first.
+    pub operators: Vec<Operator>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Input {
+    /// An index into [`Description::vertices`].
+    pub vertex: usize,
+    pub all_to_all: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Operator {
+    pub id: OperatorId,
+    pub uid: Option<String>,
+    pub uid_hash: Option<OperatorId>,
+    pub name: String,
+    pub role: Role,
+    /// The class of the operator itself.
+    pub class: String,
+    /// The class of the function, source or sink inside it.
+    pub user_class: Option<String>,
+    pub keyed: bool,
+    pub async_state: bool,
+    pub has_coordinator: bool,
+    /// Whether a second build of the graph lacked this ID.
+    pub unstable_id: bool,
+    /// Why the operator's state is not known. `None` if `declared` is all that it registers at
+    /// start-up.
+    pub unchecked: Option<Unchecked>,
+    pub declared: Vec<DeclaredState>,
+    /// Whether its code can register state after start-up, as on the first record.
+    pub registers_late: bool,
+    /// The saved states under its ID or uid hash, as Flink reads them with this version's classes.
+    pub saved: Vec<SavedStateFacts>,
+    /// How its key serializer takes the saved one.
+    pub key: Option<Compatibility>,
+    /// Why Flink could not read a saved header with this version's classes.
+    pub unreadable: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    Source,
+    LegacySource,
+    /// A writer, committer or other part of a sink.
+    Sink,
+    LegacySink,
+    Transform,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(tag = "why", rename_all = "camelCase")]
+pub enum Unchecked {
+    RehearsalOff,
+    /// Sources and sinks are never opened.
+    Connector,
+    /// Its class is not Flink's own, so opening it might commit something.
+    ForeignOperator,
+    OpenFailed {
+        error: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeclaredState {
+    pub name: String,
+    pub kind: StateKind,
+    /// The type of its values, for people.
+    pub value_type: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedStateFacts {
+    pub name: String,
+    pub kind: StateKind,
+    pub value_type: String,
+    /// Whether the name occurs as a string in the operator's code or fields.
+    pub mentioned: bool,
+    /// One for each serializer. Empty unless a state of this name and kind is declared.
+    pub serializers: Vec<Compatibility>,
+}
+
+/// The answer of Flink's `resolveSchemaCompatibility`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compatibility {
+    pub role: SerializerRole,
+    pub result: Resolution,
+    pub saved_type: String,
+    pub new_type: String,
+    /// The classes that go through Kryo or Java serialization, whose fields Flink does not compare.
+    pub opaque_types: Vec<String>,
+    /// What was thrown, if anything.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SerializerRole {
+    Key,
+    Namespace,
+    /// The key of a map or broadcast state.
+    MapKey,
+    Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Resolution {
+    AsIs,
+    Reconfigured,
+    AfterMigration,
+    Incompatible,
+}

@@ -1,0 +1,1 @@
+//! Runs the Java probe, which describes a version of a job.

@@ -1,0 +1,1 @@
+//! Object stores, local files and downloads.
