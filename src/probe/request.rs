@@ -1,0 +1,102 @@
+//! What the probe is asked, and how that is written down for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde_json::{Value, json};
+
+use crate::savepoint::{OperatorId, Snapshot};
+
+/// Far below the longest string that Flink's JSON parser accepts.
+const ARGUMENT_BYTES: usize = 3 << 18;
+
+/// One version of a job to describe.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Request {
+    /// A path where the probe runs. Without it, the entry class must be on Flink's classpath.
+    pub jar: Option<String>,
+    pub entry_class: Option<String>,
+    pub args: Vec<String>,
+    pub parallelism: Option<i32>,
+    /// Laid over the configuration of the cluster or distribution.
+    pub configuration: BTreeMap<String, String>,
+    /// Whether to open operators to learn their state.
+    pub rehearse: bool,
+    /// For the whole of the probe's work.
+    pub timeout: Duration,
+    pub saved: SavedHeaders,
+}
+
+/// The state headers of a snapshot, for the probe to read with the version's own classes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SavedHeaders(BTreeMap<OperatorId, Headers>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Headers {
+    keyed: BTreeSet<Vec<u8>>,
+    operator: BTreeSet<Vec<u8>>,
+}
+
+impl SavedHeaders {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let with_headers = snapshot
+            .operators
+            .iter()
+            .filter(|saved| !saved.keyed_headers.is_empty() || !saved.operator_headers.is_empty());
+        let entries = with_headers.map(|saved| {
+            let keyed = saved.keyed_headers.clone();
+            (saved.id, Headers { keyed, operator: saved.operator_headers.clone() })
+        });
+        Self(entries.collect())
+    }
+
+    fn to_json(&self) -> Value {
+        let encode = |headers: &BTreeSet<Vec<u8>>| -> Vec<String> {
+            headers.iter().map(|header| BASE64.encode(header)).collect()
+        };
+        let entries = self.0.iter().map(|(id, Headers { keyed, operator })| {
+            (id.to_string(), json!({"keyed": encode(keyed), "operator": encode(operator)}))
+        });
+        Value::Object(entries.collect())
+    }
+}
+
+impl Request {
+    /// The `programArgsList` for [`super::SESSION_ENTRY_CLASS`]: pieces of the request in base64,
+    /// which Flink cannot mistake for options.
+    pub fn session_args(&self) -> Vec<String> {
+        self.to_json().as_bytes().chunks(ARGUMENT_BYTES).map(|piece| BASE64.encode(piece)).collect()
+    }
+
+    pub(super) fn to_json(&self) -> String {
+        json!({
+            "jar": self.jar,
+            "entryClass": self.entry_class,
+            "args": self.args,
+            "parallelism": self.parallelism,
+            "configuration": self.configuration,
+            "rehearse": self.rehearse,
+            "timeoutMillis": u32::try_from(self.timeout.as_millis()).unwrap_or(u32::MAX),
+            "saved": self.saved.to_json(),
+        })
+        .to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_request_survives_being_cut_into_arguments() {
+        let args = vec!["--topic".to_owned(), "订单 \"x\"".repeat(200_000)];
+        let pieces = Request { args: args.clone(), ..Request::default() }.session_args();
+        assert!(pieces.len() > 1);
+        assert!(pieces.iter().all(|piece| !piece.starts_with('-')));
+        let bytes: Vec<u8> =
+            pieces.iter().flat_map(|piece| BASE64.decode(piece).unwrap()).collect();
+        assert_eq!(serde_json::from_slice::<Value>(&bytes).unwrap()["args"], json!(args));
+    }
+}
