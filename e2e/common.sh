@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: where the tools are kept, and which Flink releases are tested.
+
+export SAVEGATE_TOOLS=${SAVEGATE_TOOLS:-$HOME/.cache/savegate}
+export PATH=$SAVEGATE_TOOLS/conda/bin:$PATH
+
+die() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+flink_release() {
+  case $1 in
+    1.20) echo 1.20.5 ;;
+    2.3) echo 2.3.0 ;;
+    *) die "Flink $1 is not tested here; choose 1.20 or 2.3" ;;
+  esac
+}
+
+flink_home() {
+  local release
+  release=$(flink_release "$1") || exit
+  echo "$SAVEGATE_TOOLS/flink-$release"
+}
+
+# Flink's scripts and Maven prefer JAVA_HOME to PATH, and it may name another JDK.
+use_jdk_on_path() {
+  JAVA_HOME=$(dirname "$(dirname "$(readlink -f "$(command -v javac)")")")
+  export JAVA_HOME
+}

@@ -1,0 +1,140 @@
+#!/usr/bin/env bash
+# Fetches what the tests and the demo need into $SAVEGATE_TOOLS, without root. What is there already is kept.
+#
+# usage: tools.sh [PART...]    Parts: kubernetes helm s3 flink-1.20 flink-2.3 avro java lint. Default: all.
+set -euo pipefail
+# shellcheck source=e2e/common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+programs=()
+
+# need COMMAND PACKAGE...: asks for conda-forge packages unless the machine has the command.
+need() { have "$1" || programs+=("${@:2}"); }
+
+need_jdk() {
+  [[ $(javac -version 2>&1) == *"javac 17."* ]] || programs+=(openjdk=17)
+}
+
+need_pip() {
+  python3 -m pip --version >/dev/null 2>&1 || programs+=(python=3.11 pip)
+}
+
+# Without the JDK beside it, Maven would bring the newest one.
+need_maven() { need mvn maven openjdk=17; }
+
+install_programs() {
+  ((${#programs[@]})) || return 0
+  local prefix=$SAVEGATE_TOOLS/conda action=create client
+  if [[ -d $prefix/conda-meta ]]; then action=install; fi
+  echo "Installing ${programs[*]} from conda-forge"
+  for client in micromamba mamba conda; do
+    if have $client; then
+      $client $action --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${programs[@]}"
+      hash -r
+      return
+    fi
+  done
+  die "install micromamba (one file, no root), mamba or conda, or put these on PATH yourself: ${programs[*]}"
+}
+
+# provide DIR COMMAND...: runs the command in a scratch directory, whose out/ becomes DIR only when complete.
+provide() {
+  [[ ! -d $1 ]] || return 0
+  echo "Fetching ${1#"$SAVEGATE_TOOLS/"}"
+  local scratch=$SAVEGATE_TOOLS/scratch
+  rm -rf "$scratch"
+  mkdir -p "$scratch/out" "$(dirname "$1")"
+  (cd "$scratch" && "${@:2}")
+  mv "$scratch/out" "$1"
+  rm -rf "$scratch"
+}
+
+# Apache publishes Flink's jars and its scripts as two Python packages. Together they are the distribution.
+download_flink() {
+  local download=(python3 -m pip download --quiet --disable-pip-version-check --no-deps)
+  "${download[@]}" "apache-flink-libraries==$1"
+  # Only shell scripts are taken from this one, so any platform's wheel will do, and none needs a compiler.
+  "${download[@]}" --only-binary :all: --python-version 3.11 --platform manylinux2014_x86_64 "apache-flink==$1"
+  local archive
+  for archive in *.whl; do python3 -m zipfile -e "$archive" .; done
+  for archive in *.tar.gz; do
+    if [[ -f $archive ]]; then tar -xzf "$archive" -C pyflink --strip-components 2 --wildcards '*/deps'; fi
+  done
+  mv pyflink/{bin,conf,lib,opt,plugins} out
+  mkdir out/log
+  chmod +x out/bin/*.sh out/bin/flink
+}
+
+maven() {
+  use_jdk_on_path
+  mvn --batch-mode --quiet "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:$1" -DoutputDirectory=out "${@:2}"
+}
+
+download_avro() {
+  cat >pom.xml <<END
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>dev.savegate</groupId><artifactId>avro</artifactId><version>1</version>
+  <dependencies>
+    <dependency><groupId>org.apache.flink</groupId><artifactId>flink-avro</artifactId><version>$1</version></dependency>
+  </dependencies>
+</project>
+END
+  maven copy-dependencies -DincludeScope=runtime -DexcludeArtifactIds=slf4j-api,jsr305
+}
+
+parts=("$@")
+((${#parts[@]})) || parts=(kubernetes helm s3 flink-1.20 flink-2.3 avro java lint)
+mkdir -p "$SAVEGATE_TOOLS"
+exec 9>"$SAVEGATE_TOOLS/lock"
+flock 9
+
+for part in "${parts[@]}"; do
+  case $part in
+    kubernetes)
+      need kube-apiserver kubernetes-server
+      need kubectl kubernetes-client
+      need etcd etcd
+      need openssl openssl
+      ;;
+    helm) need helm kubernetes-helm ;;
+    s3)
+      need weed seaweedfs
+      [[ $(curl --help all 2>&1) == *aws-sigv4* ]] || programs+=(curl)
+      need_jdk
+      need_maven
+      ;;
+    flink-*)
+      home=$(flink_home "${part#flink-}")
+      need curl curl
+      need_jdk
+      [[ -d $home ]] || need_pip
+      ;;
+    avro)
+      need_jdk
+      need_maven
+      ;;
+    java) need_jdk ;;
+    lint)
+      need shellcheck shellcheck
+      { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1 || programs+=(rust=1.95)
+      ;;
+    *) die "unknown part '$part'; the parts are listed at the top of $0" ;;
+  esac
+done
+install_programs
+
+# A plugin or a format works with every patch release of its Flink line.
+for part in "${parts[@]}"; do
+  case $part in
+    flink-*) provide "$(flink_home "${part#flink-}")" download_flink "$(flink_release "${part#flink-}")" ;;
+    s3)
+      provide "$SAVEGATE_TOOLS/jars/s3-1.20" maven copy -Dartifact=org.apache.flink:flink-s3-fs-presto:1.20.0
+      provide "$SAVEGATE_TOOLS/jars/s3-2.3" maven copy -Dartifact=org.apache.flink:flink-s3-fs-presto:2.3.0
+      ;;
+    avro)
+      provide "$SAVEGATE_TOOLS/jars/avro-1.20" download_avro 1.20.3
+      provide "$SAVEGATE_TOOLS/jars/avro-2.3" download_avro 2.3.0
+      ;;
+  esac
+done
