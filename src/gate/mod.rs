@@ -1,5 +1,156 @@
 //! Whether a version can take over a savepoint. One rule to a function, and no I/O.
 
+mod chains;
+mod claims;
+mod code;
+mod connectors;
 mod description;
+mod format;
+mod identity;
+mod serializers;
+mod settings;
+mod stateless;
+mod states;
+mod unchecked;
+mod upgrade;
+mod waivers;
+mod words;
 
 pub use description::*;
+pub use format::{Format, choose_format};
+pub use settings::restore_settings;
+
+use crate::api::{Finding, Waiver};
+use crate::savepoint::Snapshot;
+use code::Code;
+use upgrade::{Handover, Upgrade};
+use waivers::Objection;
+
+/// All that the gate knows about one upgrade.
+#[derive(Clone, Copy, Debug)]
+pub struct Case<'a> {
+    pub snapshot: &'a Snapshot,
+    pub new: &'a Report,
+    /// The running version, if it is known.
+    pub old: Option<&'a Report>,
+    pub waivers: &'a [Waiver],
+    /// Waivers that earlier upgrades spent. Flink carries a dropped state along in later
+    /// savepoints, and these excuse only that leftover.
+    pub abandoned: &'a [Waiver],
+    /// The format of the savepoint that will be restored, when `snapshot` is only a trial.
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Verdict {
+    /// Errors first.
+    pub findings: Vec<Finding>,
+    /// Whether some stateful operators are unclaimed, and all of those are waived.
+    pub allow_non_restored_state: bool,
+}
+
+/// Whether the new version can take the savepoint over without loss.
+pub fn judge(case: &Case) -> Verdict {
+    let new = match description(case.new) {
+        Ok(new) => new,
+        Err(finding) => {
+            return Verdict { findings: vec![*finding], allow_non_restored_state: false };
+        }
+    };
+    let upgrade = Upgrade::new(case, new);
+    let mut findings = settings::set_by_program(new);
+    if let Some(batch) = stateless::batch_mode(new) {
+        // A batch graph has other operators, so comparing them would only add noise.
+        findings.push(batch);
+        return Verdict { findings, allow_non_restored_state: false };
+    }
+    findings.extend(stateless::all_state_waived(&upgrade));
+    findings.extend(stateless::no_state_claimed(&upgrade));
+    findings.extend(identity::unstable_ids(&upgrade));
+    findings.extend(format::fails_the_running_job(&upgrade));
+    findings.extend(format::loses_timers(&upgrade));
+    findings.extend(waivers::apply(&upgrade, objections(&upgrade)));
+    findings.extend(identity::missing_uids(&upgrade));
+    findings.extend(unchecked::all(&upgrade));
+    findings.sort_by_key(|finding| finding.severity);
+    Verdict { findings, allow_non_restored_state: claims::all_unclaimed_are_waived(&upgrade) }
+}
+
+/// Whether the old version could take the savepoint back. Only errors.
+pub fn judge_rollback(case: &Case) -> Vec<Finding> {
+    let Some(old) = case.old else { return Vec::new() };
+    let obstacles = match description(old) {
+        Ok(old) => rollback_obstacles(&Upgrade::new(case, old)),
+        Err(finding) => vec![*finding],
+    };
+    let Some(first) = obstacles.first() else { return Vec::new() };
+    let more = match obstacles.len() - 1 {
+        0 => String::new(),
+        count => format!(" There are {count} more such findings."),
+    };
+    let message = format!(
+        "The previous version could not take the savepoint back. With it in the place of the new \
+         version, the gate finds {}: {}{more}",
+        first.code, first.message
+    );
+    let fix = "Set `from` to the jar, entry class and arguments of the running job, or set \
+               `onFailure: Hold` to upgrade without a rollback.";
+    let code = Code::RollbackImpossible.as_ref().to_owned();
+    vec![Finding { code, message, ..first.clone() }.with_fix(fix)]
+}
+
+fn rollback_obstacles(back: &Upgrade) -> Vec<Finding> {
+    if let Some(batch) = stateless::batch_mode(back.new) {
+        return vec![batch];
+    }
+    // A rollback never sets `allowNonRestoredState`, so no waiver excuses an unclaimed operator.
+    let stands = |objection: &Objection| {
+        objection.finding.code == Code::OperatorMissing.as_ref()
+            || !back.waivers.iter().any(|waiver| objection.is_excused_by(waiver))
+    };
+    let standing = objections(back).into_iter().filter(stands);
+    standing.map(|objection| objection.finding).filter(Finding::is_error).collect()
+}
+
+fn description(report: &Report) -> Result<&Description, Box<Finding>> {
+    let finding = match report {
+        Report::Described(description) => return Ok(description),
+        Report::ProgramFailed { error } => {
+            Finding::error(Code::ProgramFailed, format!("The program gave no job: {error}"))
+                .with_fix("Check the entry class and the arguments. `main()` must execute one job.")
+        }
+        Report::Unavailable { error } => Finding::error(
+            Code::ProbeUnavailable,
+            format!("The job could not be examined: {error}"),
+        )
+        .with_fix("Remove that cause and try again."),
+    };
+    Err(Box::new(finding))
+}
+
+/// What Flink would reject, crash on or forget, before any waiver.
+fn objections(upgrade: &Upgrade) -> Vec<Objection> {
+    let mut all: Vec<Objection> = Vec::new();
+    all.extend(format::flink_too_old(upgrade).map(Objection::firm));
+    all.extend(format::unreadable_by_backend(upgrade).map(Objection::firm));
+    all.extend(claims::unclaimed_operators(upgrade));
+    all.extend(claims::unclaimed_master_states(upgrade));
+    all.extend(upgrade.handovers().flat_map(|handover| handover_objections(upgrade, &handover)));
+    all.extend(chains::all(upgrade).into_iter().map(Objection::firm));
+    all
+}
+
+fn handover_objections(upgrade: &Upgrade, handover: &Handover) -> Vec<Objection> {
+    // State in the wrong hands is one cause, however many states it concerns.
+    let wrong_hands = claims::claimed_twice(upgrade, handover)
+        .or_else(|| connectors::swapped(handover))
+        .or_else(|| identity::replaced(upgrade, handover))
+        .or_else(|| serializers::unreadable(handover));
+    if let Some(finding) = wrong_hands {
+        return vec![Objection::firm(finding)];
+    }
+    let mut all = states::all(upgrade, handover);
+    all.extend(claims::coordinator_lost(handover));
+    all.extend(serializers::all(upgrade, handover).into_iter().map(Objection::firm));
+    all
+}

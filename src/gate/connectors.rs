@@ -1,0 +1,92 @@
+//! Sources and sinks are never opened, so a swap has to show in classes and state names.
+
+use super::upgrade::{Handover, mentions};
+use super::{Code, Operator, Role, words};
+use crate::api::Finding;
+
+pub const READER_STATE: &str = "SourceReaderState";
+const WRITER_STATE: &str = "writer_raw_states";
+const COMMITTER_STATE: &str = "streaming_committer_raw_states";
+/// `FileSink` is made to take this over from `StreamingFileSink`.
+const BUCKET_STATE: &str = "bucket-states";
+
+pub fn swapped(handover: &Handover) -> Option<Finding> {
+    let Handover { owner, heir } = handover;
+    if heir.role == Role::Transform || is_supported_migration(handover) {
+        return None;
+    }
+    let was = match owner.old {
+        Some(old) if is_another_connector(handover, old) => class(old).to_owned(),
+        Some(_) => return None,
+        None => foreign_state(handover)?.to_owned(),
+    };
+    let message = format!(
+        "The state of {} was written by {was}, and would go to {}, which would ignore or misread \
+         it. At stake: {}.",
+        owner.label(),
+        class(heir),
+        owner.holdings()
+    );
+    let first = match heir.role {
+        Role::Source | Role::LegacySource => "set where the new source starts to read",
+        _ => "see that the old sink has committed all its output",
+    };
+    let fix = format!(
+        "Keep the connector. To swap it, {first}, {}. A class that only moves must keep its \
+         simple name.",
+        owner.start_afresh()
+    );
+    Some(owner.error(Code::ConnectorSwapped, message).with_fix(fix))
+}
+
+/// Whether Flink's own operators for sources and sinks keep this state.
+pub fn is_framework_state(name: &str) -> bool {
+    [READER_STATE, WRITER_STATE, COMMITTER_STATE].contains(&name)
+}
+
+fn is_another_connector(handover: &Handover, old: &Operator) -> bool {
+    let Handover { owner, heir } = handover;
+    if old.role != heir.role {
+        return true;
+    }
+    let (Some(before), Some(after)) = (&old.user_class, &heir.user_class) else { return false };
+    let states_agree = owner
+        .states()
+        .all(|(name, _)| !is_framework_state(name) && mentions(heir, name) == Some(true));
+    simple_name(before) != simple_name(after) && !states_agree
+}
+
+/// What kind of operator the saved names point to, if it is not the heir's kind.
+fn foreign_state(Handover { owner, heir }: &Handover) -> Option<&'static str> {
+    let holds = |name: &str| owner.saved.operator_states.contains_key(name);
+    let is_writer = heir.class.contains("SinkWriterOperator");
+    if holds(READER_STATE) {
+        (heir.role != Role::Source).then_some("a FLIP-27 source")
+    } else if holds(WRITER_STATE) || holds(COMMITTER_STATE) {
+        (heir.role != Role::Sink).then_some("a Sink V2")
+    } else if owner.states().next().is_none() {
+        None
+    } else if heir.role == Role::Source {
+        Some("a legacy source or another operator")
+    } else {
+        is_writer.then_some("a legacy sink or another operator")
+    }
+}
+
+fn is_supported_migration(Handover { owner, heir }: &Handover) -> bool {
+    simple_name(class(heir)) == "FileSink" && owner.saved.operator_states.contains_key(BUCKET_STATE)
+}
+
+fn class(operator: &Operator) -> &str {
+    operator.user_class.as_deref().unwrap_or(&operator.class)
+}
+
+/// Empty for an anonymous class, whose number means nothing.
+fn simple_name(class: &str) -> &str {
+    let name = class.rsplit(['.', '$']).next().unwrap_or(class);
+    name.trim_start_matches(|c: char| c.is_ascii_digit())
+}
+
+pub fn describe(operator: &Operator) -> String {
+    format!("{} ({})", words::operator(operator), simple_name(class(operator)))
+}

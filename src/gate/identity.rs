@@ -1,0 +1,198 @@
+//! Whether an ID still means the operator that it meant.
+
+use super::upgrade::{Handover, Owner, Upgrade, declares, is_sql, operators, uses};
+use super::waivers::names;
+use super::{Code, Operator, Role, connectors, words};
+use crate::api::{Finding, Severity};
+
+pub fn replaced(upgrade: &Upgrade, handover: &Handover) -> Option<Finding> {
+    let Handover { owner, heir } = handover;
+    let moved_to = moved_by_class(upgrade, handover)
+        .or_else(|| moved_by_name(upgrade, handover))
+        .or_else(|| moved_by_state(upgrade, handover));
+    let lost_its_key = owner.saved.keyed_layout.is_some() && !heir.keyed && heir.uid.is_none();
+    if moved_to.is_none() && !lost_its_key {
+        return None;
+    }
+    // State that the heir leaves alone is merely lost, which a waiver can excuse state by state.
+    let would_use = owner.states().any(|(name, _)| uses(heir, name));
+    if !would_use && upgrade.waivers.iter().any(|waiver| names(waiver, owner.saved.id)) {
+        return None;
+    }
+    let successor = moved_to.or_else(|| successor(upgrade, owner));
+    let earlier = successor.map(words::operator).or(words::label(owner.name, owner.uid));
+    let earlier = earlier.filter(|earlier| *earlier != words::operator(heir));
+    let message = format!(
+        "The ID {} belonged to {} and now belongs to {}. Flink would silently give it {}.",
+        owner.saved.id,
+        earlier.as_deref().unwrap_or("another operator"),
+        words::operator(heir),
+        owner.holdings()
+    );
+    let fix = if successor.or(owner.old).is_some_and(is_sql) || is_sql(heir) {
+        words::COMPILED_PLAN.to_owned()
+    } else {
+        let reclaim = how_to_reclaim(owner, successor);
+        format!("{reclaim} Give {} another uid.", words::operator(heir))
+    };
+    Some(owner.error(Code::OperatorReplaced, message).with_fix(fix))
+}
+
+/// The old operator's class is now found under another ID, and fits it better than the heir does.
+fn moved_by_class<'a>(upgrade: &Upgrade<'a>, handover: &Handover) -> Option<&'a Operator> {
+    let Handover { owner, heir } = handover;
+    let old = owner.old?;
+    let fit = |old: &Operator, new: &Operator| {
+        let same_class = same_class(old, new);
+        (same_class, same_class && heir.uid.is_none() && same_name(&old.name, &new.name))
+    };
+    operators(upgrade.new).filter(|other| fit(old, other) > fit(old, heir)).find(|other| {
+        let inherited = upgrade.inheritance(other).map(|saved| upgrade.owner(saved));
+        match inherited.and_then(|owner| Some((owner.saved.has_state, owner.old?))) {
+            Some((has_state, its_old)) => {
+                fit(its_old, other) < fit(old, other) && (has_state || heir.uid.is_none())
+            }
+            // A uid is the author's word, so a second use of the class elsewhere proves nothing.
+            None => heir.uid.is_none() && heir.id == owner.saved.id,
+        }
+    })
+}
+
+/// From Flink 2.0 the savepoint names its operators.
+fn moved_by_name<'a>(upgrade: &Upgrade<'a>, handover: &Handover) -> Option<&'a Operator> {
+    let Handover { owner, heir } = handover;
+    let name = owner.saved.name.as_deref()?;
+    if owner.old.is_some() || is_pinned(heir) || same_name(name, &heir.name) {
+        return None;
+    }
+    let was_there_before = |other: &Operator| {
+        let saved = upgrade.inheritance(other).and_then(|saved| saved.name.as_deref());
+        saved.is_some_and(|saved| same_name(saved, name))
+    };
+    operators(upgrade.new).find(|other| {
+        same_name(name, &other.name)
+            && !was_there_before(other)
+            && (other.unchecked.is_some() || other.registers_late || declares_all(other, owner))
+    })
+}
+
+/// The heir has no use for any of the states, and another operator declares them all.
+fn moved_by_state<'a>(upgrade: &Upgrade<'a>, handover: &Handover) -> Option<&'a Operator> {
+    let Handover { owner, heir } = handover;
+    if is_pinned(heir) || heir.unchecked.is_some() || owner.states().any(|(s, _)| uses(heir, s)) {
+        return None;
+    }
+    operators(upgrade.new)
+        .find(|other| declares_all(other, owner) && lacks_state_of(upgrade, other, owner))
+}
+
+/// The operator of the new version that most likely should have had this state.
+pub fn successor<'a>(upgrade: &Upgrade<'a>, owner: &Owner) -> Option<&'a Operator> {
+    let was_source = owner.saved.operator_states.contains_key(connectors::READER_STATE);
+    let likeness = |new: &Operator| {
+        let signs = [
+            owner.old.is_some_and(|old| same_class(old, new)),
+            owner.name.is_some_and(|name| same_name(name, &new.name)),
+            declares_all(new, owner),
+            was_source && new.role == Role::Source,
+        ];
+        signs.into_iter().filter(|sign| *sign).count()
+    };
+    operators(upgrade.new)
+        .filter(|new| new.id != owner.saved.id && lacks_state_of(upgrade, new, owner))
+        .filter(|new| likeness(new) > 0)
+        .max_by_key(|new| likeness(new))
+}
+
+pub fn how_to_reclaim(owner: &Owner, successor: Option<&Operator>) -> String {
+    let who = successor.map_or("the operator that should have it".to_owned(), words::operator);
+    // Flink derives the uids of a sink's other operators from that of the sink.
+    let uid = owner.uid.map(|uid| uid.strip_prefix("Sink Committer: ").unwrap_or(uid));
+    let hash = format!("`.setUidHash(\"{}\")`", owner.saved.id);
+    match uid {
+        Some(uid) => format!("To keep the state, set `.uid({})` on {who}.", words::literal(uid)),
+        None if owner.saved.has_coordinator_state => format!(
+            "To keep the state, give {who} its earlier uid or place in the graph. {hash} is not \
+             enough for a source: it restores the readers but not the enumerator, so splits can \
+             be read twice."
+        ),
+        None => format!("To keep the state, give {who} its earlier uid, or set {hash} on it."),
+    }
+}
+
+pub fn unstable_ids(upgrade: &Upgrade) -> Option<Finding> {
+    let unstable: Vec<_> = operators(upgrade.new).filter(|new| new.unstable_id).collect();
+    // An operator without a uid only passes on the instability of its inputs.
+    let first = unstable.iter().find(|new| new.uid.is_some()).or(unstable.first())?;
+    let (severity, outcome) = if unstable.iter().any(|new| may_hold_state(new)) {
+        (Severity::Error, "No later start would find their state.")
+    } else {
+        (Severity::Warning, "They hold no state yet.")
+    };
+    let message = format!(
+        "Two runs of `main()` gave different IDs to {}. {outcome}",
+        words::list(unstable.iter().map(|new| format!("'{}'", new.name)))
+    );
+    let finding = Finding::new(severity, Code::UidUnstable, message).with_fix(format!(
+        "Give '{}' a constant uid: nothing random, no time, no counter.",
+        first.name
+    ));
+    Some(Finding { operator_id: Some(first.id.to_string()), uid: first.uid.clone(), ..finding })
+}
+
+pub fn missing_uids(upgrade: &Upgrade) -> Option<Finding> {
+    let has_state = |new: &Operator| {
+        !new.declared.is_empty() || upgrade.inheritance(new).is_some_and(|saved| saved.has_state)
+    };
+    let bare: Vec<_> =
+        operators(upgrade.new).filter(|new| new.uid.is_none() && has_state(new)).collect();
+    let fix = match bare.iter().any(|new| is_sql(new)) {
+        true => words::COMPILED_PLAN,
+        false => "Give each a `.uid(…)`, with `.setUidHash(…)` of its present ID for one release.",
+    };
+    let message = format!(
+        "These stateful operators have no uid, so a change to the graph can move their state: {}.",
+        words::list(bare.iter().map(|new| format!("'{}' ({})", new.name, new.id)))
+    );
+    (!bare.is_empty()).then(|| Finding::warning(Code::UidMissing, message).with_fix(fix))
+}
+
+fn may_hold_state(new: &Operator) -> bool {
+    new.unchecked.is_some() || new.registers_late || !new.declared.is_empty()
+}
+
+/// Whether the author chose which state the operator gets.
+fn is_pinned(new: &Operator) -> bool {
+    new.uid.is_some() || new.uid_hash.is_some()
+}
+
+fn declares_all(new: &Operator, owner: &Owner) -> bool {
+    owner.states().next().is_some() && owner.states().all(|(name, _)| declares(new, name))
+}
+
+/// Whether `new` inherits no state like the owner's from elsewhere.
+fn lacks_state_of(upgrade: &Upgrade, new: &Operator, owner: &Owner) -> bool {
+    upgrade.inheritance(new).is_none_or(|saved| {
+        let mut inherited = upgrade.owner(saved).states();
+        !inherited.any(|(name, _)| owner.states().any(|(wanted, _)| wanted == name))
+    })
+}
+
+fn same_class(old: &Operator, new: &Operator) -> bool {
+    match (&old.user_class, &new.user_class) {
+        (Some(old), Some(new)) => old == new,
+        (None, None) => old.class == new.class,
+        _ => false,
+    }
+}
+
+/// The planner numbers SQL operators, as in `Join[9]`, from a counter that any edit shifts.
+fn same_name(a: &str, b: &str) -> bool {
+    let unnumbered = |name: &str| -> String {
+        let mut parts = name.split('[');
+        let head = parts.next().unwrap_or_default();
+        let rest = parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()));
+        std::iter::once(head).chain(rest).collect()
+    };
+    a == b || unnumbered(a) == unnumbered(b)
+}

@@ -1,0 +1,173 @@
+//! Whether the new serializers can read the saved bytes. The probe has asked Flink.
+
+use super::upgrade::{Handover, Upgrade, about_state, declares, is_keyed, is_sql};
+use super::waivers::covers;
+use super::{Backend, Code, Compatibility, Resolution, SavedStateFacts, SerializerRole};
+use super::{format, words};
+use crate::api::Finding;
+use crate::savepoint::StateKind;
+
+pub fn all(upgrade: &Upgrade, handover: &Handover) -> Vec<Finding> {
+    // Timers hold the key too, so a changed key would be reported once more for each service.
+    if let Some(finding) = key_incompatible(handover) {
+        let values = handover.heir.saved.iter().filter(|state| state.kind != StateKind::Timers);
+        let values = values.filter_map(|state| incompatible(upgrade, handover, state));
+        return std::iter::once(finding).chain(values).collect();
+    }
+    let (timers, states): (Vec<_>, Vec<_>) =
+        handover.heir.saved.iter().partition(|state| state.kind == StateKind::Timers);
+    let judge = |state: &&SavedStateFacts| incompatible(upgrade, handover, state);
+    let mut findings: Vec<Finding> = states.iter().filter_map(judge).collect();
+    if findings.is_empty() {
+        findings.extend(timers.iter().find_map(judge));
+    }
+    if findings.is_empty() {
+        findings.extend(kryo_across_majors(upgrade, handover).or_else(|| opaque(handover)));
+    }
+    findings
+}
+
+pub fn unreadable(Handover { owner, heir }: &Handover) -> Option<Finding> {
+    let error = heir.unreadable.as_ref()?;
+    let message = format!(
+        "Flink cannot read the saved state of {} with the new version's classes: {error}",
+        owner.label()
+    );
+    let fix = format!(
+        "Keep every class that the saved state names, even that of a dropped state. Or {}.",
+        owner.start_afresh()
+    );
+    Some(owner.error(Code::StateUnreadable, message).with_fix(fix))
+}
+
+/// Flink never migrates keys.
+fn key_incompatible(Handover { owner, heir }: &Handover) -> Option<Finding> {
+    let key = heir.key.as_ref()?;
+    matches!(key.result, Resolution::Incompatible | Resolution::AfterMigration).then(|| {
+        let message = format!(
+            "The key of {} {}. Its tasks would fail on restore.",
+            owner.label(),
+            change(key)
+        );
+        let fix = format!("Keep the key's type exactly as it was, or {}.", owner.start_afresh());
+        owner.error(Code::KeyIncompatible, message).with_fix(fix)
+    })
+}
+
+fn incompatible(
+    upgrade: &Upgrade,
+    handover: &Handover,
+    state: &SavedStateFacts,
+) -> Option<Finding> {
+    let Handover { owner, heir } = handover;
+    let in_files = matches!(upgrade.new.backend, Backend::RocksDb | Backend::ForSt);
+    let fails = |serializer: &&Compatibility| match (serializer.result, serializer.role) {
+        (Resolution::Incompatible, _) => true,
+        (Resolution::AfterMigration, SerializerRole::Key | SerializerRole::Namespace) => true,
+        (Resolution::AfterMigration, SerializerRole::MapKey) => in_files && is_keyed(state.kind),
+        _ => false,
+    };
+    let serializer = state.serializers.iter().find(fails)?;
+    let part = match serializer.role {
+        SerializerRole::Key | SerializerRole::MapKey => "key",
+        SerializerRole::Namespace => "window or namespace",
+        SerializerRole::Value => "value",
+    };
+    let message = format!(
+        "The {part} of {} '{}' in {} {}. The job would fail on it again and again.",
+        words::kind(state.kind),
+        state.name,
+        owner.label(),
+        change(serializer)
+    );
+    let fix = if is_sql(heir) {
+        "Keep the columns and aggregates of this part of the query as they were.".to_owned()
+    } else if state.kind == StateKind::Timers || serializer.role == SerializerRole::Namespace {
+        format!("Keep the kind of window, or {}.", owner.start_afresh())
+    } else {
+        format!(
+            "Keep the type, and copy the state into one of another name. Or rename the state and \
+             add {}.",
+            words::drop_state(&owner.handle(), Some(&state.name))
+        )
+    };
+    Some(about_state(owner.error(Code::SerializerIncompatible, message), &state.name).with_fix(fix))
+}
+
+fn change(serializer: &Compatibility) -> String {
+    let Compatibility { saved_type, new_type, error, .. } = serializer;
+    let error = error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
+    if saved_type == new_type {
+        format!("is still {saved_type}, but changed in a way that Flink cannot migrate{error}")
+    } else {
+        format!("was {saved_type} and is now {new_type}, which Flink cannot migrate{error}")
+    }
+}
+
+/// Flink 2.0 moved to a Kryo that writes other bytes.
+fn kryo_across_majors(upgrade: &Upgrade, handover: &Handover) -> Option<Finding> {
+    let Handover { owner, heir } = handover;
+    if !format::crosses_into_flink_2(upgrade) {
+        return None;
+    }
+    let saved = owner.saved;
+    let is = |class: &Option<String>, family| class.as_ref().is_some_and(|c| c.contains(family));
+    let nests_opaque = |name: &str| opaque_states(handover).any(|(state, _)| state == name);
+    // RocksDB never reads the bytes of a state that nobody asks for. The heap reads them all.
+    let never_read = |name: &str, kind| {
+        let mut waivers = upgrade.waivers.iter().chain(upgrade.abandoned);
+        upgrade.new.backend != Backend::HashMap
+            && is_keyed(kind)
+            && !declares(heir, name)
+            && waivers.any(|waiver| covers(waiver, saved.id, Some(name)))
+    };
+    let states = saved.keyed_states.iter().chain(&saved.operator_states).filter(|(name, state)| {
+        let class = &state.value_serializer;
+        (is(class, "Kryo") || (nests_opaque(name) && !is(class, "JavaSerializer")))
+            && !never_read(name, state.kind)
+    });
+    let mut parts: Vec<String> = states.map(|(name, _)| format!("'{name}'")).collect();
+    if is(&saved.key_serializer, "Kryo") || heir.key.iter().any(|k| !k.opaque_types.is_empty()) {
+        parts.push("its key".to_owned());
+    }
+    (!parts.is_empty()).then(|| {
+        let message = format!(
+            "Flink 1.x wrote state of {} with Kryo, which Flink 2 does not read reliably: {}.",
+            owner.label(),
+            words::list(parts)
+        );
+        let fix = format!(
+            "While still on 1.x, copy it into state of a POJO or Avro type. Or {}.",
+            owner.start_afresh()
+        );
+        owner.error(Code::KryoIncompatible, message).with_fix(fix)
+    })
+}
+
+fn opaque(handover: &Handover) -> Option<Finding> {
+    let Handover { owner, heir } = handover;
+    let key = heir.key.iter().flat_map(|key| &key.opaque_types);
+    let states: Vec<_> = opaque_states(handover).collect();
+    let parts: Vec<String> = (key.map(|class| format!("{class} in its key")))
+        .chain(states.iter().map(|(state, class)| format!("{class} in '{state}'")))
+        .collect();
+    (!parts.is_empty()).then(|| {
+        let message = format!(
+            "State of {} goes through Kryo or Java serialization: {}. Whether it is compatible \
+             cannot be known. If the fields of those classes changed, it will be misread.",
+            owner.label(),
+            words::list(parts)
+        );
+        let finding = (owner.warning(Code::KryoUnchecked, message))
+            .with_fix("Leave those classes unchanged, or move to POJO or Avro types.");
+        Finding { state: states.first().map(|(state, _)| (*state).to_owned()), ..finding }
+    })
+}
+
+fn opaque_states<'a>(handover: &Handover<'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let states = handover.heir.saved.iter().filter(|state| state.kind != StateKind::Timers);
+    states.flat_map(|state| {
+        let classes = state.serializers.iter().flat_map(|serializer| &serializer.opaque_types);
+        classes.map(|class| (state.name.as_str(), class.as_str()))
+    })
+}

@@ -1,0 +1,82 @@
+//! Configuration that would take the restore out of Savegate's hands.
+
+use super::{Code, Description};
+use crate::api::Finding;
+
+struct Setting {
+    /// The present name, and that of older releases.
+    keys: &'static [&'static str],
+    /// The value that changes nothing.
+    harmless: &'static str,
+    code: Code,
+    danger: &'static str,
+    instead: &'static str,
+}
+
+const SETTINGS: [Setting; 5] = [
+    Setting {
+        keys: &["execution.state-recovery.path", "execution.savepoint.path"],
+        harmless: "",
+        code: Code::RestorePathSet,
+        danger: "The job could start from other state than the verified savepoint.",
+        instead: "Savegate sets the path itself.",
+    },
+    Setting {
+        keys: &[
+            "execution.state-recovery.ignore-unclaimed-state",
+            "execution.savepoint.ignore-unclaimed-state",
+        ],
+        harmless: "false",
+        code: Code::UnclaimedStateIgnored,
+        danger: "Flink would silently drop the state of any operator that it cannot match.",
+        instead: "Name what may be lost in `dropState`.",
+    },
+    Setting {
+        keys: &["execution.state-recovery.claim-mode", "execution.savepoint-restore-mode"],
+        harmless: "NO_CLAIM",
+        code: Code::ClaimModeSet,
+        danger: "Flink could delete or depend on the savepoint that a rollback needs.",
+        instead: "Savegate always restores with NO_CLAIM.",
+    },
+    Setting {
+        keys: &[
+            "execution.state-recovery.without-channel-state.checkpoint-id",
+            "execution.checkpointing.recover-without-channel-state.checkpoint-id",
+        ],
+        harmless: "-1",
+        code: Code::ChannelStateIgnored,
+        danger: "Flink would drop the records that were in flight.",
+        instead: "A savepoint has no use for it.",
+    },
+    Setting {
+        keys: &["$internal.pipeline.job-id"],
+        harmless: "",
+        code: Code::JobIdFixed,
+        danger: "Flink could take the new job for the old one, and a sink could skip commits.",
+        instead: "Savegate gives each start an ID of its own.",
+    },
+];
+
+/// Judges configuration. `origin` says where it is set, such as `spec.to.flinkConfiguration`.
+pub fn restore_settings<'a>(
+    origin: &str,
+    keys_and_values: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Vec<Finding> {
+    let judge = |(key, value): (&str, &str)| {
+        let (key, value) = (key.trim(), value.trim());
+        let setting = SETTINGS.iter().find(|setting| setting.keys.contains(&key))?;
+        // An empty path is not harmless: it can override ours.
+        if !value.is_empty() && value.eq_ignore_ascii_case(setting.harmless) {
+            return None;
+        }
+        let message = format!("`{key}` is set to '{value}' in {origin}. {}", setting.danger);
+        let fix = format!("Remove `{key}` from {origin}. {}", setting.instead);
+        Some(Finding::error(setting.code, message).with_fix(fix))
+    };
+    keys_and_values.filter_map(judge).collect()
+}
+
+pub fn set_by_program(job: &Description) -> Vec<Finding> {
+    let settings = job.restore_settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    restore_settings("the job's code", settings)
+}

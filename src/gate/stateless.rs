@@ -1,0 +1,53 @@
+//! The routes by which an upgrade would start from nothing.
+
+use super::upgrade::{Owner, Upgrade};
+use super::waivers::covers;
+use super::{Code, Description, words};
+use crate::api::Finding;
+
+pub fn batch_mode(job: &Description) -> Option<Finding> {
+    (!job.streaming).then(|| {
+        Finding::error(
+            Code::BatchMode,
+            "The new version runs in batch mode, which restores no state.",
+        )
+        .with_fix("Set `execution.runtime-mode: STREAMING`.")
+    })
+}
+
+/// Holds even if every operator survives: such consent would cover any loss at all.
+pub fn all_state_waived(upgrade: &Upgrade) -> Option<Finding> {
+    let is_waived = |owner: Owner| {
+        let waived = |state| upgrade.waivers.iter().any(|w| covers(w, owner.saved.id, state));
+        let mut states = owner.states().peekable();
+        waived(None) || (states.peek().is_some() && states.all(|(name, _)| waived(Some(name))))
+    };
+    (has_state(upgrade) && upgrade.stateful().all(is_waived)).then(|| {
+        let message = format!(
+            "`dropState` covers all the state of the job ({}), which makes this a stateless upgrade.",
+            everyone(upgrade)
+        );
+        Finding::error(Code::AllStateWaived, message)
+            .with_fix("Name only what the new version gives up. A fresh start is not an upgrade.")
+    })
+}
+
+pub fn no_state_claimed(upgrade: &Upgrade) -> Option<Finding> {
+    (has_state(upgrade) && upgrade.handovers().next().is_none()).then(|| {
+        let message = format!(
+            "The new version claims none of the saved state ({}), so it would start empty.",
+            everyone(upgrade)
+        );
+        Finding::error(Code::NoStateClaimed, message)
+            .with_fix("Check that this is the right jar and entry class, and keep the uids.")
+    })
+}
+
+/// A job without state has nothing to lose, and may be upgraded.
+fn has_state(upgrade: &Upgrade) -> bool {
+    upgrade.stateful().next().is_some()
+}
+
+fn everyone(upgrade: &Upgrade) -> String {
+    words::list(upgrade.stateful().map(|owner| owner.label()))
+}
