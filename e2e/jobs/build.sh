@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Builds one package of test jobs for one Flink version, and prints the jar's path.
+# Its sources are src/PACKAGE and src-VERSION/PACKAGE. Jars are cached by the content of all sources.
+#
+# usage: build.sh 1.20|2.3 [counter|table]
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+# shellcheck source=e2e/common.sh
+. ../common.sh
+
+version=${1:?usage: build.sh 1.20|2.3 [PACKAGE]}
+package=${2:-counter}
+home=$(flink_home "$version")
+[[ -d src/$package ]] || die "there is no package $PWD/src/$package"
+
+digest=$(find build.sh ../*.sh src "src-$version" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)
+jar=$SAVEGATE_TOOLS/jobs/${digest:0:12}/$package-$version.jar
+if [[ -f $jar ]]; then
+  echo "$jar"
+  exit
+fi
+
+../tools.sh "flink-$version" >&2
+mkdir -p "$(dirname "$jar")"
+scratch=$(mktemp -d "$jar.XXXXXX")
+trap 'rm -rf "$scratch"' EXIT
+mkdir "$scratch/classes"
+
+# The distribution has no Avro, so a job that uses it carries its own, as real ones do.
+if [[ $package == table ]]; then
+  ../tools.sh avro >&2
+  for library in "$SAVEGATE_TOOLS/jars/avro-$version"/*.jar; do
+    (cd "$scratch/classes" && jar -xf "$library")
+  done
+  rm -rf "$scratch/classes"/{META-INF/MANIFEST.MF,META-INF/versions,module-info.class}
+fi
+
+manifest=()
+if [[ -f src/$package/Main.java ]]; then manifest=(--main-class "$package.Main"); fi
+mapfile -t sources < <(find src "src-$version" -path "*/$package/*" -name '*.java')
+# The path and classfile lints are about Flink's own jars.
+javac -J-XX:TieredStopAtLevel=1 -Xlint:all,-path,-classfile -Werror -proc:none -encoding UTF-8 \
+  -classpath "$home/lib/*:$scratch/classes" -sourcepath "src:src-$version" -d "$scratch/classes" "${sources[@]}" >&2
+jar --create --file "$scratch/job.jar" "${manifest[@]}" -C "$scratch/classes" .
+mv "$scratch/job.jar" "$jar"
+echo "$jar"

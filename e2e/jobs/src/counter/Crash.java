@@ -1,0 +1,36 @@
+package counter;
+
+import java.util.Locale;
+import org.apache.flink.api.common.functions.MapFunction;
+import org.apache.flink.api.common.state.CheckpointListener;
+
+/** A stateless step that throws on a record, again after each restart. */
+final class Crash implements MapFunction<String, String>, CheckpointListener {
+    private static final long serialVersionUID = 1;
+
+    private enum When {
+        NEVER,
+        FIRST_RECORD,
+        AFTER_CHECKPOINT
+    }
+
+    private final When when;
+    private transient boolean checkpointed;
+
+    Crash(String when) {
+        this.when = When.valueOf(when.toUpperCase(Locale.ROOT).replace('-', '_'));
+    }
+
+    @Override
+    public String map(String line) {
+        if (when == When.FIRST_RECORD || (when == When.AFTER_CHECKPOINT && checkpointed)) {
+            throw new IllegalStateException("the job was told to crash: " + when);
+        }
+        return line;
+    }
+
+    @Override
+    public void notifyCheckpointComplete(long checkpointId) {
+        checkpointed = true;
+    }
+}
