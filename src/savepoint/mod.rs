@@ -1,7 +1,17 @@
 //! Bytes to types: `_metadata` and the headers of state files.
 
+mod cursor;
+mod files;
+mod handles;
+mod header;
+mod java;
+mod metadata;
 mod operator_id;
+mod serializer;
 mod snapshot;
 
+pub use files::{Extent, HeaderExtents, SizeRule, StateFile};
+pub use header::{HeaderKind, MAX_HEADER_BYTES};
+pub use metadata::{MAX_METADATA_BYTES, Metadata};
 pub use operator_id::OperatorId;
 pub use snapshot::*;

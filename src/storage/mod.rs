@@ -1,1 +1,48 @@
 //! Object stores, local files and downloads.
+
+mod access;
+mod clients;
+mod download;
+mod error;
+mod local;
+mod location;
+mod read;
+mod snapshot;
+mod verify;
+
+use std::sync::Arc;
+
+pub use access::Access;
+pub use download::Download;
+pub use error::{Error, ErrorKind};
+pub use location::Location;
+pub use snapshot::{Depth, Fault, Loaded};
+
+use clients::Clients;
+
+/// Reads whatever `Access` allows. Clones share their connections and credentials.
+#[derive(Clone)]
+pub struct Storage {
+    access: Access,
+    clients: Arc<Clients>,
+}
+
+impl Storage {
+    pub fn new(access: Access) -> Self {
+        let environment = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        Self::with_environment(access, environment)
+    }
+
+    fn with_environment(
+        access: Access,
+        environment: impl Iterator<Item = (String, String)>,
+    ) -> Self {
+        Self { access, clients: Arc::new(Clients::new(environment.collect())) }
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+}

@@ -1,0 +1,64 @@
+//! Where `_metadata` says that the rest of a snapshot is.
+
+use std::sync::Arc;
+
+/// A file that a snapshot needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StateFile {
+    /// As recorded: a URI, or relative to the directory of `_metadata`.
+    pub path: Arc<str>,
+    pub bytes: u64,
+    pub rule: SizeRule,
+}
+
+/// What the recorded size says about the length of the file. The strictest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SizeRule {
+    Exact,
+    /// A merged file may also hold slices of other checkpoints.
+    AtLeast,
+    /// A changelog file is counted before compression, and without its first byte.
+    NotEmpty,
+}
+
+impl StateFile {
+    pub fn accepts_length(&self, length: u64) -> bool {
+        match self.rule {
+            SizeRule::Exact => length == self.bytes,
+            SizeRule::AtLeast => length >= self.bytes,
+            SizeRule::NotEmpty => length > 0,
+        }
+    }
+}
+
+/// Sorts by path and keeps each file once, with the most that is asked of it.
+pub(super) fn distinct(mut files: Vec<StateFile>) -> Vec<StateFile> {
+    files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    files.dedup_by(|repeat, kept| {
+        let same = repeat.path == kept.path;
+        if same {
+            kept.bytes = kept.bytes.max(repeat.bytes);
+            kept.rule = kept.rule.min(repeat.rule);
+        }
+        same
+    });
+    files
+}
+
+/// A run of bytes in a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Extent {
+    /// `None` is `_metadata` itself.
+    pub file: Option<Arc<str>>,
+    pub start: u64,
+    pub length: u64,
+}
+
+/// Where the headers of one operator's subtasks are.
+#[derive(Debug, Default)]
+pub struct HeaderExtents {
+    pub keyed: Vec<Extent>,
+    pub operator: Vec<Extent>,
+    /// A changelog can hold states that are newer than any header.
+    pub has_changes: bool,
+}

@@ -1,0 +1,140 @@
+//! Reads a savepoint or checkpoint, and judges whether it is whole.
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+
+use super::location::Store;
+use super::read::within_deadline;
+use super::{Error, ErrorKind, Location, Storage, local};
+use crate::savepoint::{MAX_METADATA_BYTES, Metadata, Snapshot, StateFile};
+
+/// How many faults an error spells out. It may end up in a resource's status.
+const FAULTS_IN_ERROR: usize = 3;
+
+/// How much of a snapshot to read. Each includes the ones before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// `_metadata`, and no other file.
+    Metadata,
+    /// Whether each file that it names is there, at its size.
+    Files,
+    /// The state headers.
+    Headers,
+}
+
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    /// Where `_metadata` was found.
+    pub directory: Location,
+    pub snapshot: Snapshot,
+    pub files: Vec<StateFile>,
+}
+
+/// A file that keeps a snapshot from being restored.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Fault {
+    /// As `_metadata` records it.
+    pub path: String,
+    pub message: String,
+}
+
+impl Storage {
+    /// Reads a snapshot that is sound as far as `depth` can tell. Any other is an error.
+    pub async fn read_snapshot(&self, location: &Location, depth: Depth) -> Result<Loaded, Error> {
+        let (loaded, faults) = self.examine_snapshot(location, depth).await?;
+        if faults.is_empty() {
+            return Ok(loaded);
+        }
+        let mut causes: Vec<_> = faults
+            .iter()
+            .take(FAULTS_IN_ERROR)
+            .map(|fault| format!("{}: {}", fault.path, fault.message))
+            .collect();
+        if faults.len() > FAULTS_IN_ERROR {
+            let more = faults.len() - FAULTS_IN_ERROR;
+            causes.push(format!("and {more} more, which savegate inspect lists"));
+        }
+        Err(unsound(&loaded.directory, &causes.join("; ")))
+    }
+
+    /// Reads what can be read of a snapshot whose `_metadata` parses, and lists what is wrong.
+    pub async fn examine_snapshot(
+        &self,
+        location: &Location,
+        depth: Depth,
+    ) -> Result<(Loaded, Vec<Fault>), Error> {
+        let (file, bytes) = self.find_metadata(location).await?;
+        let Metadata { snapshot, files, headers } =
+            Metadata::parse(&bytes).map_err(|error| unsound(&file, &error.to_string()))?;
+        let mut loaded = Loaded { directory: file.parent(), snapshot, files };
+        let mut faults = Vec::new();
+        if depth >= Depth::Files {
+            faults = self.verify_files(&loaded).await?;
+        }
+        if depth >= Depth::Headers {
+            self.read_headers(&mut loaded, &bytes, &headers, &mut faults).await?;
+        }
+        faults.sort();
+        faults.dedup();
+        Ok((loaded, faults))
+    }
+
+    async fn find_metadata(&self, location: &Location) -> Result<(Location, Bytes), Error> {
+        let directory = location.snapshot_directory();
+        self.access.check(&directory)?;
+        // Like Flink, take a file of any name for the metadata.
+        let mut file = match location.store() {
+            Store::File if local::is_file(location) => location.clone(),
+            _ => directory.join("_metadata"),
+        };
+        let mut outcome = within_deadline(&file, self.read_metadata(&file)).await;
+        let missing = |outcome: &Result<_, Error>| {
+            outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        };
+        if missing(&outcome)
+            && let Some(other) = file.without_entropy()
+            && self.access.check(&other).is_ok()
+        {
+            let second = within_deadline(&other, self.read_metadata(&other)).await;
+            if !missing(&second) {
+                (file, outcome) = (other, second);
+            }
+        }
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let hint = "It should be the directory of one completed savepoint or checkpoint";
+                Err(Error::new(ErrorKind::NotFound, format!("{error}. {hint}")))
+            }
+            outcome => Ok((file, outcome?)),
+        }
+    }
+
+    async fn read_metadata(&self, file: &Location) -> Result<Bytes, Error> {
+        let too_large = || {
+            let cause = format!("it is larger than the limit of {MAX_METADATA_BYTES} bytes");
+            Error::reading(ErrorKind::Unsound, file, &cause)
+        };
+        let mut body = self.open(file).await?;
+        let length = body.length.unwrap_or(0);
+        if length > MAX_METADATA_BYTES {
+            return Err(too_large());
+        }
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(length as usize).map_err(|_| {
+            let cause = format!("there is no memory for its {length} bytes; give Savegate more");
+            Error::reading(ErrorKind::Invalid, file, &cause)
+        })?;
+        while let Some(chunk) = body.chunks.try_next().await? {
+            if (bytes.len() + chunk.len()) as u64 > MAX_METADATA_BYTES {
+                return Err(too_large());
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes.into())
+    }
+}
+
+fn unsound(location: &Location, cause: &str) -> Error {
+    let fix = "Use another snapshot, or copy this one again in full";
+    Error::new(ErrorKind::Unsound, format!("{location} is unsound: {cause}. {fix}"))
+}
