@@ -99,7 +99,7 @@ for part in "${parts[@]}"; do
       ;;
     helm) need helm kubernetes-helm ;;
     s3)
-      need weed seaweedfs
+      need minio minio-server
       [[ $(curl --help all 2>&1) == *aws-sigv4* ]] || programs+=(curl)
       need_jdk
       need_maven

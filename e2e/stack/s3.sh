@@ -1,13 +1,11 @@
 # shellcheck shell=bash
-# SeaweedFS as an S3 server that checks signatures, with one bucket.
+# MinIO, with one bucket. SeaweedFS will not do: it answers HEAD on a prefix with 200, so Flink's
+# Presto file system takes a savepoint's directory for a file and cannot restore from it.
 
 start_s3() {
-  local dir=$SAVEGATE_E2E_DIR/s3 port role ports=()
+  local dir=$SAVEGATE_E2E_DIR/s3 port
   mkdir "$dir"
   port=$(free_port)
-  for role in master volume filer; do
-    ports+=("-$role.port=$(free_port)" "-$role.port.grpc=$(free_port)")
-  done
 
   publish SAVEGATE_E2E_BUCKET savegate
   publish AWS_ACCESS_KEY_ID e2e-access-key
@@ -23,27 +21,13 @@ start_s3() {
   unset "${own[@]}"
   echo "unset ${own[*]}" >>"$SAVEGATE_E2E_DIR/env"
 
-  cat >"$dir/identities.json" <<END
-{"identities": [{
-  "name": "e2e",
-  "credentials": [{"accessKey": "$AWS_ACCESS_KEY_ID", "secretKey": "$AWS_SECRET_ACCESS_KEY"}],
-  "actions": ["Admin", "Read", "Write", "List", "Tagging"]
-}]}
-END
-  start_server s3 weed -logtostderr server -dir "$dir" -ip 127.0.0.1 -ip.bind 127.0.0.1 "${ports[@]}" \
-    -master.telemetry=false -master.volumeSizeLimitMB 1024 -volume.max 32 -volume.minFreeSpace 100MiB \
-    -filer -filer.localSocket "$dir/filer.sock" \
-    -s3 -s3.port "$port" -s3.port.grpc "$(free_port)" -s3.port.iceberg 0 \
-    -s3.localSocket "$dir/s3.sock" -s3.config "$dir/identities.json"
-}
-
-s3_put() {
-  http --aws-sigv4 "aws:amz:$AWS_REGION:s3" --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" \
-    --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD' --request PUT "$AWS_ENDPOINT_URL/$1" "${@:2}"
+  start_server s3 env MINIO_ROOT_USER="$AWS_ACCESS_KEY_ID" MINIO_ROOT_PASSWORD="$AWS_SECRET_ACCESS_KEY" \
+    MINIO_UPDATE=off MINIO_CALLHOME_ENABLE=off MINIO_BROWSER=off \
+    minio server --address "127.0.0.1:$port" --certs-dir "$dir/certs" "$dir/data"
 }
 
 await_s3() {
-  await_server s3 s3_put "$SAVEGATE_E2E_BUCKET"
-  # Buckets can be made before the volume server has joined; objects cannot.
-  await_server s3 s3_put "$SAVEGATE_E2E_BUCKET/ready" --header 'content-type: text/plain' --data ready
+  await_server s3 http --request PUT "$AWS_ENDPOINT_URL/$SAVEGATE_E2E_BUCKET" \
+    --aws-sigv4 "aws:amz:$AWS_REGION:s3" --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" \
+    --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD'
 }
