@@ -1,0 +1,183 @@
+//! A session cluster and its jobs, through Flink's REST API and none of the product's code.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+
+use super::{curl, eventually, must, run, stack};
+
+#[derive(Clone, Debug)]
+pub struct Flink {
+    /// "1.20" or "2.3".
+    pub version: &'static str,
+    pub url: String,
+}
+
+impl Flink {
+    pub fn new(version: &'static str) -> Self {
+        Self { version, url: stack(&format!("SAVEGATE_E2E_FLINK_{}", version.replace('.', "_"))) }
+    }
+
+    /// A package of `e2e/jobs`, built for this version.
+    pub fn jar(&self, package: &'static str) -> PathBuf {
+        static BUILT: Mutex<BTreeMap<[&str; 2], PathBuf>> = Mutex::new(BTreeMap::new());
+        let build = concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/jobs/build.sh");
+        let args = [self.version, package];
+        let mut built = BUILT.lock().expect("an earlier test failed to build its jar");
+        built
+            .entry(args)
+            .or_insert_with(|| must(run(Command::new(build).args(args))).into())
+            .clone()
+    }
+
+    pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value, String> {
+        let mut command = curl(&format!("{}{path}", self.url));
+        command.args(["--request", method]);
+        if let Some(body) = body {
+            command.args(["--header", "content-type: application/json", "--data-raw"]);
+            command.arg(body.to_string());
+        }
+        let reply = run(&mut command)?;
+        serde_json::from_str(&reply).map_err(|error| format!("{path}: {error} in {reply}"))
+    }
+
+    pub fn get(&self, path: &str) -> Value {
+        must(self.request("GET", path, None))
+    }
+
+    /// Runs a version, written as in a resource's `spec.to` with a `file:` jar. Nothing is checked.
+    pub fn submit(&self, version: &Value, savepoint: Option<&str>) -> Result<Job, String> {
+        let jar = text(&version["jar"]).strip_prefix("file://").expect("a file: jar");
+        let mut upload = curl(&format!("{}/jars/upload", self.url));
+        let reply = run(upload.arg("--form").arg(format!("jarfile=@\"{jar}\"")))?;
+        let uploaded: Value = serde_json::from_str(&reply).unwrap();
+        let path = format!("/jars/{}", text(&uploaded["filename"]).rsplit('/').next().unwrap());
+        let request = json!({
+            "entryClass": version["entryClass"],
+            "programArgsList": version["args"],
+            "parallelism": version["parallelism"],
+            "flinkConfiguration": version["flinkConfiguration"],
+            "savepointPath": savepoint,
+        });
+        let started = self.request("POST", &format!("{path}/run"), Some(&request));
+        self.request("DELETE", &path, None)?;
+        Ok(self.job(text(&started?["jobid"])))
+    }
+
+    pub fn job(&self, id: &str) -> Job {
+        Job { flink: self.clone(), id: id.to_owned(), running_since: None }
+    }
+
+    /// The jobs whose names start with `prefix`, ended ones too, oldest first.
+    pub fn jobs(&self, prefix: &str) -> Result<Vec<Job>, String> {
+        let mut jobs = self.overview()?;
+        jobs.retain(|job| text(&job["name"]).starts_with(prefix));
+        jobs.sort_by_key(|job| job["start-time"].as_i64());
+        Ok(jobs.iter().map(|job| self.job(text(&job["jid"]))).collect())
+    }
+
+    /// Flink answers this afresh, whereas `/jobs/:id` can be three seconds old.
+    fn overview(&self) -> Result<Vec<Value>, String> {
+        let reply = self.request("GET", "/jobs/overview", None)?;
+        Ok(reply["jobs"].as_array().cloned().unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    flink: Flink,
+    pub id: String,
+    running_since: Option<i64>,
+}
+
+impl Job {
+    fn summary(&self) -> Value {
+        let jobs = must(self.flink.overview());
+        jobs.into_iter().find(|job| job["jid"] == self.id).unwrap_or_default()
+    }
+
+    /// Such as RUNNING, FINISHED or CANCELED.
+    pub fn state(&self) -> String {
+        self.summary()["state"].as_str().unwrap_or("UNKNOWN").to_owned()
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, state: &str) {
+        eventually(&format!("job {} to be {state}", self.id), || {
+            let now = self.state();
+            self.assert_can_become(&now, state);
+            (now == state).then_some(())
+        });
+    }
+
+    /// Waits until every task runs. From then on, a restart counts as an interruption.
+    #[track_caller]
+    pub fn running(mut self) -> Self {
+        self.running_since = eventually(&format!("the tasks of job {} to run", self.id), || {
+            let job = self.summary();
+            self.assert_can_become(job["state"].as_str().unwrap_or_default(), "RUNNING");
+            let tasks = &job["tasks"];
+            (job["state"] == "RUNNING" && tasks["running"] == tasks["total"])
+                .then(|| job["last-modification"].as_i64())
+        });
+        self
+    }
+
+    fn assert_can_become(&self, state: &str, wanted: &str) {
+        assert!(
+            state == wanted || !["FINISHED", "FAILED", "CANCELED"].contains(&state),
+            "job {} is {state}, not {wanted}: {:#}",
+            self.id,
+            self.flink.get(&format!("/jobs/{}/exceptions", self.id)),
+        );
+    }
+
+    /// Whether the job has stopped or restarted since `running`.
+    pub fn was_interrupted(&self) -> bool {
+        let since = self.running_since.expect("the job came from `start` or `running`");
+        let job = self.summary();
+        job["state"] != "RUNNING" || job["last-modification"] != since
+    }
+
+    #[track_caller]
+    pub fn assert_never_interrupted(&self) {
+        assert!(!self.was_interrupted(), "the job stopped or restarted: {}", self.summary());
+    }
+
+    /// Takes a savepoint and leaves the job running. `format` is CANONICAL or NATIVE.
+    pub fn savepoint(&self, directory: &str, format: &str) -> Result<String, String> {
+        self.snapshot("savepoints", &json!({"target-directory": directory, "formatType": format}))
+    }
+
+    /// Stops the job, and gives the path of its savepoint.
+    pub fn stop(&self, directory: &str, format: &str) -> Result<String, String> {
+        self.snapshot("stop", &json!({"targetDirectory": directory, "formatType": format}))
+    }
+
+    fn snapshot(&self, action: &str, request: &Value) -> Result<String, String> {
+        let job = format!("/jobs/{}", self.id);
+        let trigger = self.flink.request("POST", &format!("{job}/{action}"), Some(request))?;
+        let result = eventually("the savepoint", || {
+            let reply =
+                self.flink.get(&format!("{job}/savepoints/{}", text(&trigger["request-id"])));
+            (reply["status"]["id"] == "COMPLETED").then(|| reply["operation"].clone())
+        });
+        match result["location"].as_str() {
+            Some(path) => Ok(path.to_owned()),
+            None => Err(text(&result["failure-cause"]["stack-trace"]).to_owned()),
+        }
+    }
+
+    /// Asks the job to end. It is an error if it has ended already.
+    pub fn cancel(&self) -> Result<(), String> {
+        self.flink.request("PATCH", &format!("/jobs/{}", self.id), None).map(drop)
+    }
+}
+
+#[track_caller]
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+}

@@ -1,0 +1,95 @@
+//! Drives the servers as a user would, with `kubectl` and `curl`. Whatever goes wrong panics.
+
+mod controller;
+pub mod flink;
+pub mod output;
+pub mod scenario;
+pub mod upgrade;
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+pub use scenario::Scenario;
+
+/// Long enough for a loaded machine. Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Makes a test for each Flink version of a `fn name(t: &Scenario)`.
+macro_rules! on_both_flinks {
+    ($scenario:ident) => {
+        on_flink!($scenario, flink_1_20 = "1.20", flink_2_3 = "2.3");
+    };
+}
+
+macro_rules! on_flink {
+    ($scenario:ident, $($test:ident = $version:literal),+) => {
+        mod $scenario {
+            $(#[test]
+            fn $test() {
+                super::$scenario(&$crate::harness::Scenario::new(stringify!($scenario), $version));
+            })+
+        }
+    };
+}
+
+/// Polls until `check` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(250));
+    }
+}
+
+/// The binary under test, to be run outside the checkout.
+pub fn savegate() -> Command {
+    let installed = std::env::var_os("SAVEGATE_BIN");
+    let mut command = Command::new(installed.unwrap_or(env!("CARGO_BIN_EXE_savegate").into()));
+    command.current_dir(stack("SAVEGATE_E2E_DIR"));
+    command
+}
+
+/// A variable that the stack exports.
+pub fn stack(variable: &str) -> String {
+    std::env::var(variable)
+        .unwrap_or_else(|_| panic!("{variable} is not set: run these tests with `make e2e`"))
+}
+
+/// What the command printed, or everything it said if it failed.
+pub fn run(command: &mut Command) -> Result<String, String> {
+    let output = command.stdin(Stdio::null()).output().map_err(|e| format!("{command:?}: {e}"))?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    if output.status.success() {
+        return Ok(stdout.trim().to_owned());
+    }
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    Err(format!("{command:?}: {}\n{stderr}{stdout}", output.status))
+}
+
+/// Like `unwrap`, but leaves the lines of a message readable.
+#[track_caller]
+pub fn must<T>(result: Result<T, String>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(message) => panic!("{message}"),
+    }
+}
+
+fn curl(url: &str) -> Command {
+    let mut command = Command::new("curl");
+    command.args(["--silent", "--show-error", "--fail-with-body", "--noproxy", "*", "--max-time"]);
+    command.arg(PATIENCE.as_secs().to_string()).arg(url);
+    command
+}
+
+fn kubectl() -> Command {
+    // Anything else could be the developer's real cluster.
+    let config = format!("{}/kubernetes/kubeconfig", stack("SAVEGATE_E2E_DIR"));
+    let mut command = Command::new("kubectl");
+    command.env("KUBECONFIG", config).arg(format!("--request-timeout={}s", PATIENCE.as_secs()));
+    command
+}

@@ -1,0 +1,106 @@
+//! The judge: what the counting job's committed output says about an upgrade.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use super::eventually;
+
+/// As in `Numbers.java`.
+const KEYS: u64 = 4;
+
+pub struct Output(pub PathBuf);
+
+#[derive(Debug)]
+pub struct Line {
+    pub version: String,
+    pub number: u64,
+    pub count: u64,
+}
+
+/// Each list but the first holds the numbers of the records at fault.
+#[derive(Debug, Default, PartialEq)]
+pub struct Verdict {
+    /// Who wrote, in the order of the input.
+    pub versions: Vec<String>,
+    pub missing: Vec<u64>,
+    pub doubled: Vec<u64>,
+    pub miscounted: Vec<u64>,
+}
+
+impl Output {
+    /// The committed lines, in the order of the input.
+    pub fn lines(&self) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for file in fs::read_dir(&self.0).into_iter().flatten().map(Result::unwrap) {
+            // The sink hides a file behind a dot until it commits it.
+            if !file.file_name().to_string_lossy().starts_with('.') {
+                lines.extend(fs::read_to_string(file.path()).unwrap().lines().map(parse));
+            }
+        }
+        lines.sort_by_key(|line| line.number);
+        lines
+    }
+
+    /// Waits until `version` has committed more than it has now: enough to cover every key.
+    #[track_caller]
+    pub fn wait_for_more(&self, version: &str) {
+        let written = || self.lines().iter().filter(|line| line.version == version).count() as u64;
+        let wanted = written() + 2 * KEYS;
+        eventually(&format!("more output from {version}"), || (written() >= wanted).then_some(()));
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        judge(&self.lines())
+    }
+
+    /// These versions wrote in this order, the last still writes, and every record is there once
+    /// with the right count.
+    #[track_caller]
+    pub fn assert_continuous(&self, versions: &[&str]) {
+        self.wait_for_more(versions.last().expect("at least one version"));
+        assert_eq!(self.verdict(), flawless(versions));
+    }
+}
+
+fn flawless(versions: &[&str]) -> Verdict {
+    Verdict { versions: versions.iter().map(|&v| v.to_owned()).collect(), ..Verdict::default() }
+}
+
+fn parse(line: &str) -> Line {
+    let [version, _key, number, count] = line.split(' ').collect::<Vec<_>>()[..] else {
+        panic!("not a line of the counting job: {line:?}");
+    };
+    Line { version: version.into(), number: number.parse().unwrap(), count: count.parse().unwrap() }
+}
+
+fn judge(sorted: &[Line]) -> Verdict {
+    let mut verdict = Verdict::default();
+    // Subtasks commit one by one, so a gap is only certain within a key.
+    let mut next_by_key = BTreeMap::new();
+    for line in sorted {
+        let key = line.number % KEYS;
+        let next = next_by_key.insert(key, line.number + KEYS).unwrap_or(key);
+        verdict.missing.extend((next..line.number).step_by(KEYS as usize));
+        if line.number < next {
+            verdict.doubled.push(line.number);
+        }
+        if line.count != line.number / KEYS + 1 {
+            verdict.miscounted.push(line.number);
+        }
+        if verdict.versions.last() != Some(&line.version) {
+            verdict.versions.push(line.version.clone());
+        }
+    }
+    verdict
+}
+
+#[test]
+fn the_judge_names_each_kind_of_fault() {
+    let verdict = |lines: &[&str]| judge(&lines.iter().copied().map(parse).collect::<Vec<_>>());
+    let sound = || flawless(&["a", "b"]);
+    assert_eq!(verdict(&["a 0 0 1", "a 1 1 1", "b 0 4 2"]), sound());
+    assert_eq!(verdict(&["a 0 4 2", "b 0 12 4"]), Verdict { missing: vec![0, 8], ..sound() });
+    assert_eq!(verdict(&["a 0 0 1", "b 0 0 1"]), Verdict { doubled: vec![0], ..sound() });
+    assert_eq!(verdict(&["a 0 0 1", "b 0 4 1"]), Verdict { miscounted: vec![4], ..sound() });
+}

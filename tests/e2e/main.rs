@@ -1,0 +1,6 @@
+//! Tests against real Kubernetes, Flink and S3. `make e2e` starts those and runs this.
+
+#[macro_use]
+mod harness;
+
+mod plain_flink;
