@@ -16,9 +16,13 @@
 
 mod api;
 mod cli;
+mod controller;
+mod flink;
 mod gate;
 mod probe;
 mod savepoint;
 mod storage;
+mod target;
+mod upgrade;
 
 pub use cli::run;

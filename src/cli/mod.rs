@@ -1,5 +1,7 @@
 //! Arguments, and what people read.
 
+mod controller;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,7 +15,12 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run the controller, against the cluster that kubectl would use or the one around this pod
+    Controller(controller::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
+}
 
 /// Runs the `savegate` command with the arguments of this process.
 pub fn run() -> ExitCode {
@@ -31,6 +38,9 @@ pub fn run() -> ExitCode {
 
 impl Command {
     async fn run(self) -> ExitCode {
-        match self {}
+        match self {
+            Self::Controller(args) => controller::run(args).await,
+            Self::Crds => controller::print_crds(),
+        }
     }
 }

@@ -1,0 +1,147 @@
+//! What a user asks for.
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Period, Status, TargetSpec, Version, Waiver, is_default};
+
+/// The job to upgrade, and its next version.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[kube(
+    group = "savegate.dev",
+    version = "v1alpha1",
+    kind = "FlinkJobUpgrade",
+    doc = "Upgrades a running Apache Flink job through a verified savepoint.",
+    shortname = "fju",
+    namespaced,
+    status = "Status",
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Job","type":"string","jsonPath":".status.jobId"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Savepoint","type":"string","priority":1,"jsonPath":".status.savepoint.path"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(
+    validation = Rule::new("!has(self.target.session) || has(self.to.jar)")
+        .message("a session target needs to.jar"),
+    validation = Rule::new("!has(self.target.session) || !has(self.from) || has(self.from.jar)")
+        .message("a session target needs from.jar, if from is given"),
+)]
+pub struct Spec {
+    /// Where the job runs, always in this resource's own namespace. Name exactly one kind.
+    pub target: TargetSpec,
+    /// The next version. If it equals what runs, nothing restarts.
+    pub to: Version,
+    /// The version to roll back to, where neither the target nor an earlier attempt tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Version>,
+    /// How savepoints are taken.
+    #[serde(default)]
+    pub savepoint: SavepointSpec,
+    /// Only `savepoint` is carried out. `stateless` and `last-state` are refused.
+    #[serde(default)]
+    pub upgrade_mode: UpgradeMode,
+    /// State that may be lost. An entry is spent by the upgrade that succeeds with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub drop_state: Vec<Waiver>,
+    /// When a started version counts as working.
+    #[serde(default)]
+    pub confirm: Confirm,
+    /// Run every check, then leave the job as it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+    /// Whether the check opens operators to learn their state. Choose `Disabled` if an `open()` has
+    /// side effects; the findings then say what went unchecked.
+    #[serde(default)]
+    pub rehearsal: Rehearsal,
+    /// `Rollback` restarts the old version when the new one fails. `Hold` leaves things as they are.
+    #[serde(default)]
+    pub on_failure: OnFailure,
+    /// Change this number to try the same spec again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_nonce: Option<i64>,
+    /// Starts `to` from a snapshot, through the gate, if the job is down or failing. It never
+    /// rewinds a healthy job, and it is spent once the job runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore_from: Option<RestoreFrom>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SavepointSpec {
+    /// Where savepoints go. The default is the cluster's savepoint directory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 2048))]
+    pub directory: Option<String>,
+    /// `Auto` picks a format that is safe for the job's state backend.
+    pub format: SavepointFormat,
+    /// The time limit for taking a savepoint, and for checking one.
+    pub timeout: Period,
+}
+
+impl Default for SavepointSpec {
+    fn default() -> Self {
+        Self { directory: None, format: SavepointFormat::Auto, timeout: Period::seconds(600) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SavepointFormat {
+    #[default]
+    Auto,
+    Canonical,
+    Native,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum UpgradeMode {
+    #[default]
+    Savepoint,
+    Stateless,
+    LastState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Confirm {
+    /// The time limit for starting a version, and for confirming it. Past it, `onFailure` applies.
+    pub timeout: Period,
+    /// How often the job may restart meanwhile. Past that, `onFailure` applies.
+    #[schemars(range(min = 0))]
+    pub max_restarts: i32,
+    /// How long all tasks must run without a restart.
+    pub stable_for: Period,
+}
+
+impl Default for Confirm {
+    fn default() -> Self {
+        Self { timeout: Period::seconds(600), max_restarts: 3, stable_for: Period::seconds(10) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Rehearsal {
+    #[default]
+    Enabled,
+    Disabled,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    #[default]
+    Rollback,
+    Hold,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RestoreFrom {
+    /// The directory of a savepoint or a retained checkpoint.
+    #[schemars(length(min = 1, max = 4096))]
+    pub path: String,
+}

@@ -1,0 +1,143 @@
+//! What the controller reports, and what it remembers between attempts.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
+use kube::KubeSchema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Attempt, Finding, RestoreFrom, TargetSpec, Version, Waiver, is_default};
+
+/// What happened, and what is under way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the spec that this status is about.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
+    /// Where the latest attempt stands. Tools should read the conditions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    /// `Ready`, `Reconciling` and `Stalled`, as kstatus reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
+    pub conditions: Vec<Condition>,
+    /// What the latest attempt found, errors first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    /// The latest attempt's savepoint: the trial until the job has stopped, then the final one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub savepoint: Option<SnapshotRef>,
+    /// The ID of the job that this resource follows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<String>,
+    /// What is known about that job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<FollowedJob>,
+    /// The attempt under way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<Attempt>,
+    /// How many attempts have begun.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempts: i64,
+    /// The `dropState` entries that are spent, and cover no new loss.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spent_drop_state: Vec<Waiver>,
+    /// Named states that earlier upgrades dropped. Flink carries them on in later savepoints.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub abandoned_state: Vec<Waiver>,
+    /// The `restoreFrom` that is spent, and starts nothing again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent_restore_from: Option<RestoreFrom>,
+    /// The last ten attempts, the newest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    Pending,
+    Checking,
+    Stopping,
+    Verifying,
+    Restoring,
+    Confirming,
+    RollingBack,
+    Succeeded,
+    Checked,
+    Refused,
+    RolledBack,
+    Failed,
+}
+
+impl Phase {
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Checked)
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Refused | Self::RolledBack | Self::Failed)
+    }
+
+    pub fn is_final(self) -> bool {
+        self.is_success() || self.is_failure()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SnapshotRef {
+    /// The snapshot's directory.
+    pub path: String,
+    /// Its checkpoint ID, once it has been read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint_id: Option<i64>,
+    /// About when it was taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken_at: Option<MicroTime>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FollowedJob {
+    /// The target in which the job was found.
+    #[schemars(schema_with = "super::free_form")]
+    pub target: TargetSpec,
+    /// The job's name, by which it is found once its ID is gone.
+    pub name: String,
+    /// The version that Savegate last started, with the digest of its jar.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::free_form")]
+    pub version: Option<Version>,
+    /// Whether that start is yet to be confirmed, or never was.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unconfirmed: bool,
+}
+
+/// How one attempt ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    /// The attempt's number.
+    pub attempt: i64,
+    /// The generation of the spec that it worked on.
+    pub generation: i64,
+    /// Its last phase.
+    pub phase: Phase,
+    /// Why, in a word.
+    pub reason: String,
+    /// Why, in a sentence.
+    pub message: String,
+    /// When it began.
+    pub started_at: MicroTime,
+    /// When it ended.
+    pub ended_at: MicroTime,
+    /// The job that it found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous_job_id: Option<String>,
+    /// The job that it left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<String>,
+    /// The last savepoint that it took or used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub savepoint: Option<SnapshotRef>,
+}

@@ -1,0 +1,41 @@
+//! Where a job runs.
+
+use kube::KubeSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.session)").message("name exactly one kind of target"))]
+pub struct TargetSpec {
+    /// A job on a session cluster. Only Flink's REST API is used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionTarget>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(
+    validation = Rule::new("has(self.service) != has(self.url)")
+        .message("give exactly one of service and url"),
+    validation = Rule::new("has(self.jobName) != has(self.jobId)")
+        .message("give exactly one of jobName and jobId"),
+)]
+pub struct SessionTarget {
+    /// The Service in front of the JobManager. Its port is the one named `rest`, else 8081, else
+    /// its only one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub service: Option<String>,
+    /// The URL of Flink's REST API. The controller must be started with an `--allow` for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 2048))]
+    pub url: Option<String>,
+    /// The name of the running job. After an upgrade, `status.jobId` is followed first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096))]
+    pub job_name: Option<String>,
+    /// The ID of the running job. After an upgrade, `status.jobId` is followed first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[0-9a-fA-F]{32}$"))]
+    pub job_id: Option<String>,
+}

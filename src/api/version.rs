@@ -1,0 +1,109 @@
+//! One version of a job.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A version of a job. It is complete: what it leaves out has the target's own value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Version {
+    /// The job's jar: an `s3`, `gs`, `abfss` or `https` URI.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4096))]
+    pub jar: Option<String>,
+    /// The SHA-256 that the jar must have, as 64 hex digits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[0-9a-fA-F]{64}$"))]
+    pub sha256: Option<String>,
+    /// The class with `main()`. The default is the one in the jar's manifest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub entry_class: Option<String>,
+    /// The arguments of `main()`. No shell sees them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub args: Option<Vec<String>>,
+    /// The job's default parallelism.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 32768))]
+    pub parallelism: Option<i32>,
+    /// Flink configuration for the job, flat or nested. Keys that steer the restore are refused.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "super::free_form")]
+    pub flink_configuration: Map<String, Value>,
+}
+
+impl Version {
+    pub fn arguments(&self) -> &[String] {
+        self.args.as_deref().unwrap_or_default()
+    }
+
+    /// The configuration as Flink takes it: dotted keys, and text for values.
+    pub fn configuration(&self) -> BTreeMap<String, String> {
+        let mut flat = BTreeMap::new();
+        flatten("", &self.flink_configuration, &mut flat);
+        flat
+    }
+
+    /// Whether both name the same job. A digest counts only where both have one.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let digests_agree = match (&self.sha256, &other.sha256) {
+            (Some(ours), Some(theirs)) => ours.eq_ignore_ascii_case(theirs),
+            _ => true,
+        };
+        let rest = |version: &Self| Self {
+            sha256: None,
+            args: None,
+            flink_configuration: Map::new(),
+            ..version.clone()
+        };
+        digests_agree
+            && self.arguments() == other.arguments()
+            && self.configuration() == other.configuration()
+            && rest(self) == rest(other)
+    }
+}
+
+fn flatten(prefix: &str, map: &Map<String, Value>, flat: &mut BTreeMap<String, String>) {
+    for (key, value) in map {
+        let key = format!("{prefix}{}", key.trim());
+        match value {
+            Value::Object(inner) => flatten(&format!("{key}."), inner, flat),
+            Value::Null => {}
+            Value::String(text) => drop(flat.insert(key, text.clone())),
+            // Flink reads a list in YAML's flow style, of which JSON is a part.
+            other => drop(flat.insert(key, other.to_string())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn version(value: Value) -> Version {
+        serde_json::from_value(value).unwrap()
+    }
+
+    #[test]
+    fn nested_and_flat_configuration_are_the_same() {
+        let nested = version(json!({"flinkConfiguration": {"a": {"b": 2, "c.d": true}}}));
+        let flat =
+            version(json!({"args": [], "flinkConfiguration": {"a.b": "2", "a.c.d": "true"}}));
+        assert_eq!(nested.configuration()["a.c.d"], "true");
+        assert!(nested.is_same_as(&flat));
+    }
+
+    #[test]
+    fn a_digest_counts_only_where_both_have_one() {
+        let with = |digest: &str| version(json!({"jar": "s3://b/j.jar", "sha256": digest}));
+        assert!(with("ab").is_same_as(&version(json!({"jar": "s3://b/j.jar"}))));
+        assert!(with("ab").is_same_as(&with("AB")));
+        assert!(!with("ab").is_same_as(&with("cd")));
+        assert!(!with("ab").is_same_as(&version(json!({"jar": "s3://b/k.jar"}))));
+    }
+}

@@ -1,0 +1,57 @@
+//! Tells of a stored change, in the log and as a Kubernetes event.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+
+use crate::api::{Phase, Status};
+use crate::upgrade::shorten;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+/// The API server rejects a longer note.
+const LONGEST_NOTE: usize = 1024;
+
+pub struct Events(Recorder);
+
+impl Events {
+    pub fn new(client: kube::Client) -> Self {
+        let instance = std::env::var("HOSTNAME").ok();
+        Self(Recorder::new(client, Reporter { controller: "savegate".into(), instance }))
+    }
+
+    /// Publishes in the background, because the job may be down.
+    pub fn publish(&self, reference: ObjectReference, before: &Status, after: &Status) {
+        let Some(event) = event(before, after) else { return };
+        tracing::info!(phase = ?after.phase, reason = event.reason, job = after.job_id, "{}", event.note.as_deref().unwrap_or_default());
+        let recorder = self.0.clone();
+        tokio::spawn(async move {
+            let published = tokio::time::timeout(DEADLINE, recorder.publish(&event, &reference));
+            if !matches!(published.await, Ok(Ok(()))) {
+                tracing::warn!(reason = event.reason, "an event was not published");
+            }
+        });
+    }
+}
+
+fn event(before: &Status, after: &Status) -> Option<Event> {
+    let headline = |status: &Status| {
+        let ready = status.conditions.first()?;
+        Some((status.attempts, status.phase?, ready.reason.clone()))
+    };
+    let (attempt, phase, reason) =
+        headline(after).filter(|now| headline(before).as_ref() != Some(now))?;
+    let uneventful = reason == format!("{phase:?}") && phase != Phase::RollingBack;
+    Some(Event {
+        type_: if uneventful && !phase.is_failure() {
+            EventType::Normal
+        } else {
+            EventType::Warning
+        },
+        reason,
+        note: after.conditions.first().map(|ready| shorten(&ready.message, LONGEST_NOTE)),
+        // Events that agree in reason and action are merged, and only the first note is kept.
+        action: format!("{phase:?} (attempt {attempt})"),
+        secondary: None,
+    })
+}

@@ -1,0 +1,154 @@
+//! The wiring: observe, ask `upgrade`, store the status, perform the one effect.
+
+mod claims;
+mod effects;
+mod events;
+mod metrics;
+mod observe;
+mod reconcile;
+mod server;
+mod store;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::api::PartialObjectMeta;
+use kube::runtime::{Controller, watcher};
+use kube::{Api, Client};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::api::FlinkJobUpgrade;
+use crate::storage::Storage;
+use crate::target::Targets;
+
+/// Above the time for which a watch stays open, and so only a guard against dead connections.
+const READ_DEADLINE: Duration = Duration::from_secs(330);
+const CONNECT_RETRY: Duration = Duration::from_secs(3);
+
+pub struct Options {
+    pub listen: SocketAddr,
+    /// Empty for the whole cluster.
+    pub namespaces: Vec<String>,
+    pub storage: Storage,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no Kubernetes cluster was found; set KUBECONFIG, or run in a pod: {0}")]
+    NoCluster(#[from] kube::config::InferConfigError),
+    #[error("cannot make a Kubernetes client: {0}")]
+    Client(#[from] kube::Error),
+    #[error("cannot listen on {0}: {1}; choose another address with --listen")]
+    Listen(SocketAddr, std::io::Error),
+    #[error("cannot listen for signals: {0}")]
+    Signals(#[from] std::io::Error),
+}
+
+struct Context {
+    client: Client,
+    storage: Storage,
+    targets: Targets,
+    claims: claims::Claims,
+    reports: observe::Reports,
+    schedule: reconcile::Schedule,
+    events: events::Events,
+    metrics: Arc<metrics::Metrics>,
+}
+
+pub async fn run(options: Options) -> Result<(), Error> {
+    let mut config = kube::Config::infer().await?;
+    // The protocol decides what is tried again.
+    config.default_retry = false;
+    config.read_timeout = Some(READ_DEADLINE);
+    let client = Client::try_from(config)?;
+    let context = Arc::new(Context {
+        targets: Targets::new(client.clone(), options.storage.clone()),
+        storage: options.storage,
+        claims: claims::Claims::default(),
+        reports: observe::Reports::default(),
+        schedule: reconcile::Schedule::default(),
+        events: events::Events::new(client.clone()),
+        metrics: Arc::default(),
+        client,
+    });
+    let ready = Arc::new(AtomicBool::new(false));
+    let listener = tokio::net::TcpListener::bind(options.listen).await;
+    let listener = listener.map_err(|error| Error::Listen(options.listen, error))?;
+    tracing::info!(address = %listener.local_addr()?, "listening");
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Stopping at any point is safe, so a signal need not wait for work under way.
+    tokio::select! {
+        result = server::serve(listener, ready.clone(), context.metrics.clone()) => {
+            result.map_err(|error| Error::Listen(options.listen, error))?;
+        }
+        () = control(context, &options.namespaces, &ready) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn control(context: Arc<Context>, namespaces: &[String], ready: &AtomicBool) {
+    let mut scopes: Vec<_> = namespaces.iter().map(|name| Some(name.as_str())).collect();
+    scopes.sort_unstable();
+    scopes.dedup();
+    if scopes.is_empty() {
+        scopes.push(None);
+    }
+    // No attempt may begin before those already under way have their claims back.
+    for scope in &scopes {
+        while let Err(error) =
+            store::each(&context.client, *scope, |r| context.claims.note(r)).await
+        {
+            let fix = "If the resource is unknown: kubectl apply --server-side -f crds";
+            tracing::error!(%error, fix, "cannot list FlinkJobUpgrades");
+            tokio::time::sleep(CONNECT_RETRY).await;
+        }
+    }
+    ready.store(true, Ordering::Relaxed);
+    tracing::info!(?namespaces, "watching FlinkJobUpgrades");
+    futures::future::join_all(scopes.into_iter().map(|scope| watch(context.clone(), scope))).await;
+}
+
+/// Watches metadata only. Each pass reads its resource afresh, so a malformed one stops no other.
+async fn watch(context: Arc<Context>, namespace: Option<&str>) {
+    let api: Api<PartialObjectMeta<FlinkJobUpgrade>> = match namespace {
+        Some(namespace) => Api::namespaced(context.client.clone(), namespace),
+        None => Api::all(context.client.clone()),
+    };
+    let forgetful = context.clone();
+    Controller::new(api, watcher::Config::default())
+        .run(reconcile::reconcile, reconcile::after_error, context)
+        .for_each(|result| {
+            match result {
+                Err(kube::runtime::controller::Error::ObjectNotFound(gone)) => {
+                    forgetful.forget(gone.namespace.as_deref().unwrap_or_default(), &gone.name);
+                }
+                Err(kube::runtime::controller::Error::QueueError(error)) => {
+                    tracing::warn!(%error, "the watch failed and is retried");
+                }
+                _ => {}
+            }
+            std::future::ready(())
+        })
+        .await;
+}
+
+impl Context {
+    fn forget(&self, namespace: &str, name: &str) {
+        let key = store::key(namespace, name);
+        self.claims.forget(&key);
+        self.reports.forget(&key);
+        self.schedule.forget(&key);
+    }
+}
+
+/// No holder of these locks leaves the data half changed, so poisoning means nothing.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

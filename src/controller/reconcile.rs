@@ -1,0 +1,125 @@
+//! One pass over one resource.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::PartialObjectMeta;
+use kube::runtime::controller::Action;
+use tracing::Instrument;
+
+use super::store::{self, Error, Stored};
+use super::{Context, effects, lock, observe};
+use crate::api::{FlinkJobUpgrade, Status};
+use crate::upgrade::{self, Observation};
+
+/// A shorter wait is spent in the pass itself, since the job may be down meanwhile.
+const SHORT_WAIT: Duration = Duration::from_millis(200);
+const ERROR_WAIT: Duration = Duration::from_secs(2);
+
+type Watched = PartialObjectMeta<FlinkJobUpgrade>;
+
+/// When each resource is next due. Our own status writes come back as changes, and must not cut
+/// a wait short.
+#[derive(Default)]
+pub struct Schedule(Mutex<HashMap<String, (Edition, Instant)>>);
+
+#[derive(PartialEq)]
+struct Edition {
+    uid: Option<String>,
+    generation: Option<i64>,
+    deleting: bool,
+}
+
+impl Schedule {
+    fn remaining(&self, key: &str, edition: &Edition) -> Option<Duration> {
+        let schedule = lock(&self.0);
+        let (_, due) = schedule.get(key).filter(|(scheduled, _)| scheduled == edition)?;
+        due.checked_duration_since(Instant::now())
+    }
+
+    pub fn forget(&self, key: &str) {
+        lock(&self.0).remove(key);
+    }
+}
+
+pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
+    let (namespace, name) = (watched.namespace().unwrap_or_default(), watched.name_any());
+    let key = store::key(&namespace, &name);
+    let edition = Edition {
+        uid: watched.uid(),
+        generation: watched.metadata.generation,
+        deleting: watched.metadata.deletion_timestamp.is_some(),
+    };
+    if let Some(remaining) = context.schedule.remaining(&key, &edition) {
+        return Ok(Action::requeue(remaining));
+    }
+    context.schedule.forget(&key);
+    let Some(stored) = Stored::read(&context.client, &namespace, &name).await? else {
+        context.forget(&namespace, &name);
+        return Ok(Action::await_change());
+    };
+    let span = tracing::info_span!("upgrade", %namespace, %name);
+    Ok(match advance(&context, stored).instrument(span).await? {
+        None => Action::await_change(),
+        Some(wait) => {
+            lock(&context.schedule.0).insert(key, (edition, Instant::now() + wait));
+            Action::requeue(wait)
+        }
+    })
+}
+
+pub fn after_error(watched: Arc<Watched>, error: &Error, _: Arc<Context>) -> Action {
+    if error.is_conflict() {
+        return Action::requeue(Duration::ZERO);
+    }
+    let (namespace, name) = (watched.namespace().unwrap_or_default(), watched.name_any());
+    tracing::warn!(namespace, name, %error, "the pass failed and is retried");
+    Action::requeue(ERROR_WAIT)
+}
+
+/// Takes steps until there is something to wait for.
+async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duration>, Error> {
+    context.claims.note(&stored.resource);
+    let mut failure = None;
+    loop {
+        let observation = match failure.take() {
+            Some(fault) => Observation::EffectFailed(fault),
+            None => observe::answer(context, &stored.resource).await,
+        };
+        let decision = upgrade::decide(&stored.resource, observation, Timestamp::now());
+        commit(context, &mut stored, decision.status).await?;
+        if let Some(effect) = &decision.effect {
+            failure = effects::perform(context, &stored.resource, effect).await.err();
+        }
+        match decision.wait {
+            _ if failure.is_some() => {}
+            Some(wait) if wait <= SHORT_WAIT => tokio::time::sleep(wait).await,
+            wait => return Ok(wait),
+        }
+    }
+}
+
+/// Stores the status, and only then tells of it.
+async fn commit(context: &Context, stored: &mut Stored, status: Status) -> Result<(), Error> {
+    let holds_job = upgrade::holds_job(&status);
+    if holds_job {
+        stored.set_finalizer(true).await?;
+    }
+    if status != stored.resource.status {
+        let before = stored.resource.status.clone();
+        if status.attempt.is_none() {
+            effects::clean_up(context, &stored.resource).await;
+        }
+        stored.write_status(status).await?;
+        context.metrics.record(&before, &stored.resource.status);
+        context.events.publish(stored.reference(), &before, &stored.resource.status);
+    }
+    context.claims.note(&stored.resource);
+    if !holds_job {
+        stored.set_finalizer(false).await?;
+    }
+    Ok(())
+}

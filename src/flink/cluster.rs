@@ -1,0 +1,64 @@
+//! Facts about a cluster.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{Error, Flink};
+use crate::api::Period;
+
+pub struct Settings {
+    pub flink_version: String,
+    pub cache_time: Period,
+    pub savepoint_directory: Option<String>,
+    pub state_backend: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Dashboard {
+    flink_version: String,
+    refresh_interval: u32,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    key: String,
+    value: String,
+}
+
+impl Flink {
+    pub async fn settings(&self) -> Result<Settings, Error> {
+        let (dashboard, entries): (Dashboard, Vec<Entry>) =
+            tokio::try_join!(self.get(&["config"]), self.get(&["jobmanager", "config"]))?;
+        let config: BTreeMap<_, _> = entries.into_iter().map(|e| (e.key, e.value)).collect();
+        let first = |keys: &[&str]| keys.iter().find_map(|key| config.get(*key).cloned());
+        let statistics = first(&["rest.cache.checkpoint-statistics.timeout"])
+            .and_then(|text| flink_millis(&text))
+            .unwrap_or_default();
+        Ok(Settings {
+            flink_version: dashboard.flink_version,
+            cache_time: Period::millis(i64::from(statistics.max(dashboard.refresh_interval)) + 250),
+            savepoint_directory: first(&[
+                "execution.checkpointing.savepoint-dir",
+                "state.savepoints.dir",
+            ]),
+            state_backend: first(&["state.backend.type", "state.backend"]),
+        })
+    }
+}
+
+/// A duration as Flink's configuration spells it, where a bare number is milliseconds.
+fn flink_millis(text: &str) -> Option<u32> {
+    let text = text.trim();
+    text.parse().ok().or_else(|| {
+        let period = Period::try_from(text.to_owned()).ok()?;
+        period.0.as_millis().try_into().ok()
+    })
+}
+
+#[test]
+fn durations_are_read_as_flink_writes_them() {
+    let read = ["3000", "3 s", "500ms", "2 min", "soon"].map(flink_millis);
+    assert_eq!(read, [Some(3000), Some(3000), Some(500), Some(120_000), None]);
+}

@@ -1,0 +1,132 @@
+//! What can go wrong with a request, and whether it may have had its effect.
+
+use std::fmt::Display;
+
+use reqwest::StatusCode;
+use serde::Deserialize;
+
+use crate::api::Finding;
+use crate::upgrade::{Code, Fault, FaultKind, shorten};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Flink at {address} cannot be reached: {cause}")]
+    Unreachable { address: String, cause: String },
+    #[error("Flink at {address} gave no usable answer: {cause}")]
+    Unanswered { address: String, cause: String },
+    #[error("Flink at {address} answered {status}: {cause}")]
+    Rejected { address: String, status: StatusCode, cause: String },
+}
+
+#[derive(Deserialize)]
+struct Errors {
+    errors: Vec<String>,
+}
+
+impl Error {
+    pub(super) fn transport(address: String, error: reqwest::Error) -> Self {
+        let mut root: &dyn std::error::Error = &error;
+        while let Some(source) = root.source() {
+            root = source;
+        }
+        let cause = if error.is_timeout() { "timed out".to_owned() } else { root.to_string() };
+        match error.is_connect() {
+            true => Self::Unreachable { address, cause },
+            false => Self::Unanswered { address, cause },
+        }
+    }
+
+    pub(super) fn garbled(address: String, cause: impl Display) -> Self {
+        Self::Unanswered { address, cause: cause.to_string() }
+    }
+
+    pub(super) fn answer(address: String, status: StatusCode, body: &[u8]) -> Self {
+        let Ok(Errors { errors }) = serde_json::from_slice(body) else {
+            // Not Flink's own words, so a proxy spoke. Its page is not repeated in a status.
+            return match status {
+                StatusCode::UNAUTHORIZED
+                | StatusCode::FORBIDDEN
+                | StatusCode::PAYLOAD_TOO_LARGE => {
+                    Self::Rejected { address, status, cause: "a proxy turned it down".to_owned() }
+                }
+                _ => Self::garbled(address, format!("HTTP {status}")),
+            };
+        };
+        let trace = errors.join("\n");
+        let cause = root_cause(&trace);
+        // The JobManager gave up waiting for itself, and the work may go on.
+        let inconclusive = ["TimeoutException", "FencingTokenException", "RecipientUnreachable"];
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            Self::Unreachable { address, cause }
+        } else if inconclusive.iter().any(|name| trace.contains(name)) {
+            Self::Unanswered { address, cause }
+        } else {
+            Self::Rejected { address, status, cause }
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Rejected { status: StatusCode::NOT_FOUND, .. })
+    }
+
+    /// As the outcome of a request for which any rejection is Flink's last word.
+    pub fn into_verdict(self) -> Fault {
+        let rejected = matches!(self, Self::Rejected { .. });
+        let fault = Fault::from(self);
+        if rejected { Fault { kind: FaultKind::Final, ..fault } } else { fault }
+    }
+}
+
+impl From<Error> for Fault {
+    /// Flink rejects many things for a moment while a job starts or a leader changes, so a
+    /// rejection counts as passing unless the caller knows better.
+    fn from(error: Error) -> Self {
+        let (kind, code) = match error {
+            Error::Unreachable { .. } => (FaultKind::Unavailable, Code::FlinkUnreachable),
+            Error::Unanswered { .. } => (FaultKind::Unanswered, Code::FlinkUnreachable),
+            Error::Rejected { .. } => (FaultKind::Unavailable, Code::FlinkRejected),
+        };
+        Self::new(kind, Finding::error(code, error.to_string()))
+    }
+}
+
+/// The line of a Java stack trace that says what went wrong.
+pub fn root_cause(trace: &str) -> String {
+    let deepest = trace.lines().rev().find_map(|line| line.strip_prefix("Caused by: "));
+    let first = || trace.lines().find(|line| line.contains("Exception: ")).or(trace.lines().next());
+    let line = deepest.or_else(first).unwrap_or("no cause was given");
+    shorten(line.trim_start_matches("org.apache.flink.util.SerializedThrowable: ").trim(), 1024)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kind(status: u16, body: &str) -> FaultKind {
+        let status = StatusCode::from_u16(status).unwrap();
+        Error::answer("jm:8081".into(), status, body.as_bytes()).into_verdict().kind
+    }
+
+    #[test]
+    fn only_flinks_own_refusal_is_final() {
+        assert_eq!(kind(400, r#"{"errors":["No such class"]}"#), FaultKind::Final);
+        assert_eq!(kind(503, r#"{"errors":["leader election"]}"#), FaultKind::Unavailable);
+        assert_eq!(
+            kind(400, r#"{"errors":["x\nCaused by: AskTimeoutException"]}"#),
+            FaultKind::Unanswered
+        );
+        assert_eq!(kind(502, "<html>Bad gateway</html>"), FaultKind::Unanswered);
+    }
+
+    #[test]
+    fn a_proxys_404_does_not_mean_that_the_job_is_gone() {
+        assert!(!Error::answer("jm".into(), StatusCode::NOT_FOUND, b"no route").is_not_found());
+    }
+
+    #[test]
+    fn the_deepest_cause_is_reported() {
+        let trace =
+            "a.Outer: x\n\tat a.b\nCaused by: a.Mid: y\nCaused by: a.Inner: disk full\n\t...";
+        assert_eq!(root_cause(trace), "a.Inner: disk full");
+    }
+}

@@ -1,0 +1,208 @@
+//! Observing and cancelling jobs.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::error::root_cause;
+use super::{Error, Flink};
+use crate::api::SnapshotRef;
+use crate::upgrade::{Checkpoints, JobState, JobView};
+
+/// A job that failed this recently, and has not checkpointed since, is in a restart loop.
+const RECENT_FAILURE_MILLIS: i64 = 120_000;
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct JobSummary {
+    #[serde(rename = "jid")]
+    pub id: String,
+    pub name: String,
+    state: String,
+    tasks: Tasks,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Tasks {
+    total: u32,
+    running: u32,
+    finished: u32,
+}
+
+impl JobSummary {
+    pub fn state(&self) -> JobState {
+        job_state(&self.state)
+    }
+
+    pub fn all_tasks_running(&self) -> bool {
+        let Tasks { total, running, finished } = self.tasks;
+        self.state() == JobState::Running
+            && running > 0
+            && running.saturating_add(finished) == total
+    }
+}
+
+fn job_state(name: &str) -> JobState {
+    match name {
+        "RUNNING" => JobState::Running,
+        "FINISHED" => JobState::Finished,
+        "CANCELED" => JobState::Cancelled,
+        "FAILED" => JobState::Failed,
+        _ => JobState::Changing,
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct Statistics {
+    counts: Counts,
+    latest: Latest,
+}
+
+#[derive(Default, Deserialize)]
+struct Counts {
+    restored: i32,
+}
+
+#[derive(Default, Deserialize)]
+struct Latest {
+    completed: Option<Snapshot>,
+    savepoint: Option<Snapshot>,
+    restored: Option<Snapshot>,
+}
+
+#[derive(Deserialize)]
+struct Snapshot {
+    id: i64,
+    external_path: Option<String>,
+    trigger_timestamp: Option<i64>,
+}
+
+impl From<Snapshot> for SnapshotRef {
+    fn from(snapshot: Snapshot) -> Self {
+        let time = snapshot.trigger_timestamp.and_then(|t| Timestamp::from_millisecond(t).ok());
+        Self {
+            path: snapshot.external_path.unwrap_or_else(|| "<unknown>".to_owned()),
+            checkpoint_id: Some(snapshot.id),
+            taken_at: time.map(MicroTime),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CheckpointSettings {
+    interval: Option<i64>,
+    state_backend: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    stacktrace: String,
+    timestamp: i64,
+}
+
+impl Flink {
+    /// Unlike a job's details, this and [`Self::job_state`] are never served from a cache.
+    pub async fn jobs(&self) -> Result<Vec<JobSummary>, Error> {
+        #[derive(Deserialize)]
+        struct Overview {
+            jobs: Vec<JobSummary>,
+        }
+        Ok(self.get::<Overview>(&["jobs", "overview"]).await?.jobs)
+    }
+
+    pub async fn job_state(&self, id: &str) -> Result<JobState, Error> {
+        #[derive(Deserialize)]
+        struct Status {
+            status: String,
+        }
+        let status: Option<Status> = self.find(&["jobs", id, "status"]).await?;
+        Ok(status.map_or(JobState::Missing, |status| job_state(&status.status)))
+    }
+
+    pub async fn job(&self, id: &str) -> Result<JobView, Error> {
+        let summary = self.jobs().await?.into_iter().find(|job| job.id == id);
+        let mut view = JobView {
+            state: JobState::Missing,
+            name: summary.as_ref().map(|job| job.name.clone()),
+            all_tasks_running: summary.as_ref().is_some_and(JobSummary::all_tasks_running),
+            restarts: 0,
+            trouble: None,
+            checkpoints: None,
+            revivable: false,
+        };
+        // The overview leaves out a job whose JobMaster is slow to answer.
+        view.state = match &summary {
+            Some(job) => job.state(),
+            None => self.job_state(id).await?,
+        };
+        if view.state == JobState::Missing {
+            return Ok(view);
+        }
+        let (statistics, settings, failures) =
+            tokio::try_join!(self.statistics(id), self.checkpoint_settings(id), self.failures(id))?;
+        // A 404 also stands for a job that the cluster has lost since the first question.
+        if statistics.is_none() && self.job_state(id).await? == JobState::Missing {
+            return Ok(JobView { state: JobState::Missing, ..view });
+        }
+        let Statistics { counts, latest } = statistics.unwrap_or_default();
+        let failed = i32::try_from(failures.len()).unwrap_or(i32::MAX);
+        view.restarts = counts.restored.saturating_sub(1).max(failed);
+        view.trouble = failures.first().map(|failure| root_cause(&failure.stacktrace));
+        let completed = latest.completed.into_iter().chain(latest.savepoint).max_by_key(|s| s.id);
+        view.checkpoints = Some(Checkpoints {
+            periodic: settings.interval.is_some_and(|interval| (1..i64::MAX).contains(&interval)),
+            restored: latest.restored.map(SnapshotRef::from),
+            completed: completed.map(SnapshotRef::from),
+        });
+        Ok(view)
+    }
+
+    pub async fn last_checkpoint(&self, id: &str) -> Result<Option<SnapshotRef>, Error> {
+        Ok(self.statistics(id).await?.and_then(|s| s.latest.completed).map(SnapshotRef::from))
+    }
+
+    pub async fn is_failing(&self, job: &JobSummary, now: Timestamp) -> Result<bool, Error> {
+        let Some(failure) = self.failures(&job.id).await?.into_iter().next() else {
+            return Ok(false);
+        };
+        let checkpoint = self.last_checkpoint(&job.id).await?.and_then(|c| c.taken_at);
+        let recovered = checkpoint.is_some_and(|time| time.0.as_millisecond() > failure.timestamp);
+        let recent = now.as_millisecond().saturating_sub(failure.timestamp) < RECENT_FAILURE_MILLIS;
+        Ok(!job.all_tasks_running() || (recent && !recovered))
+    }
+
+    pub async fn state_backend(&self, id: &str) -> Result<Option<String>, Error> {
+        Ok(self.checkpoint_settings(id).await?.state_backend)
+    }
+
+    pub async fn cancel(&self, id: &str) -> Result<(), Error> {
+        let request = self.request(Method::PATCH, &["jobs", id]).query(&[("mode", "cancel")]);
+        self.send::<IgnoredAny>(request).await.map(drop)
+    }
+
+    /// `None` for a job that has not yet built its execution graph, or never did.
+    async fn statistics(&self, id: &str) -> Result<Option<Statistics>, Error> {
+        self.find(&["jobs", id, "checkpoints"]).await
+    }
+
+    async fn checkpoint_settings(&self, id: &str) -> Result<CheckpointSettings, Error> {
+        Ok(self.find(&["jobs", id, "checkpoints", "config"]).await?.unwrap_or_default())
+    }
+
+    /// The newest first.
+    async fn failures(&self, id: &str) -> Result<Vec<Failure>, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Exceptions {
+            exception_history: History,
+        }
+        #[derive(Deserialize)]
+        struct History {
+            entries: Vec<Failure>,
+        }
+        let exceptions: Option<Exceptions> = self.find(&["jobs", id, "exceptions"]).await?;
+        Ok(exceptions.map(|found| found.exception_history.entries).unwrap_or_default())
+    }
+}

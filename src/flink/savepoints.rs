@@ -1,0 +1,96 @@
+//! Savepoints, stops and checkpoints. Flink carries out each trigger ID once, however often it
+//! is sent.
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::error::root_cause;
+use super::{Error, Flink};
+use crate::api::SavepointFormat;
+use crate::upgrade::Operation;
+
+#[derive(Deserialize)]
+struct Progress {
+    operation: Option<Outcome>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Outcome {
+    location: Option<String>,
+    failure_cause: Option<Cause>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Cause {
+    stack_trace: String,
+}
+
+impl Flink {
+    pub async fn savepoint(
+        &self,
+        job: &str,
+        trigger_id: &str,
+        directory: &str,
+        format: SavepointFormat,
+    ) -> Result<(), Error> {
+        let body = json!({
+            "triggerId": trigger_id,
+            "target-directory": directory,
+            "formatType": format_type(format),
+            "cancel-job": false,
+        });
+        self.trigger(job, "savepoints", &body).await
+    }
+
+    /// Never drains: that would fire every timer and close every window.
+    pub async fn stop(
+        &self,
+        job: &str,
+        trigger_id: &str,
+        directory: &str,
+        format: SavepointFormat,
+    ) -> Result<(), Error> {
+        let body = json!({
+            "triggerId": trigger_id,
+            "targetDirectory": directory,
+            "formatType": format_type(format),
+            "drain": false,
+        });
+        self.trigger(job, "stop", &body).await
+    }
+
+    pub async fn checkpoint(&self, job: &str, trigger_id: &str) -> Result<(), Error> {
+        self.trigger(job, "checkpoints", &json!({"triggerId": trigger_id})).await
+    }
+
+    /// How a savepoint or a stop stands.
+    pub async fn operation(&self, job: &str, trigger_id: &str) -> Result<Operation, Error> {
+        let progress: Option<Progress> =
+            self.find(&["jobs", job, "savepoints", trigger_id]).await?;
+        Ok(match progress.map(|progress| progress.operation) {
+            None => Operation::Unknown,
+            Some(Some(Outcome { location: Some(path), .. })) => Operation::Completed(path),
+            Some(Some(Outcome { failure_cause: Some(cause), .. })) => {
+                Operation::Failed(root_cause(&cause.stack_trace))
+            }
+            Some(_) => Operation::InProgress,
+        })
+    }
+
+    async fn trigger(&self, job: &str, what: &str, body: &Value) -> Result<(), Error> {
+        let request = self.request(Method::POST, &["jobs", job, what]).json(body);
+        self.send::<IgnoredAny>(request).await.map(drop)
+    }
+}
+
+fn format_type(format: SavepointFormat) -> &'static str {
+    match format {
+        SavepointFormat::Canonical => "CANONICAL",
+        // A native savepoint never fails a job.
+        SavepointFormat::Native | SavepointFormat::Auto => "NATIVE",
+    }
+}

@@ -1,0 +1,43 @@
+//! Errors of the stores and of Kubernetes, in the protocol's terms.
+
+use crate::api::Finding;
+use crate::storage::{self, ErrorKind};
+use crate::upgrade::{Code, Fault, FaultKind};
+
+impl Fault {
+    /// `lasting` is the code for an error that is about the file itself.
+    pub fn of_storage(error: &storage::Error, lasting: Code) -> Self {
+        let (kind, code) = match error.kind() {
+            ErrorKind::Unreachable => (FaultKind::Unavailable, Code::StoreUnreachable),
+            ErrorKind::NotAllowed => (FaultKind::Final, Code::NotAllowed),
+            ErrorKind::Checksum => (FaultKind::Final, Code::ChecksumMismatch),
+            ErrorKind::Denied => (FaultKind::Final, Code::StoreDenied),
+            ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::Unsound => {
+                (FaultKind::Final, lasting)
+            }
+        };
+        Self::new(kind, Finding::error(code, error.to_string()))
+    }
+}
+
+/// `doing` completes "Kubernetes would not …".
+pub fn kubernetes_fault(doing: &str, error: &kube::Error) -> Fault {
+    match error {
+        kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => Fault::lasting(
+            Code::KubernetesRejected,
+            format!("Kubernetes would not {doing}: {}", status.message),
+            "Correct the spec or the controller's permissions, then change retryNonce.",
+        ),
+        kube::Error::Api(status) if status.code < 500 => Fault::unavailable(
+            Code::KubernetesRejected,
+            format!("Kubernetes would not {doing}: {}", status.message),
+        ),
+        _ => Fault::new(
+            FaultKind::Unanswered,
+            Finding::error(
+                Code::KubernetesUnreachable,
+                format!("Kubernetes did not answer when asked to {doing}: {error}"),
+            ),
+        ),
+    }
+}

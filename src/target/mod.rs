@@ -1,0 +1,95 @@
+//! Stop, start and observe, for each way of running Flink.
+
+mod endpoint;
+mod faults;
+mod running;
+mod session;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use async_trait::async_trait;
+
+pub use faults::kubernetes_fault;
+
+use crate::api::{Attempt, Role, Spec};
+use crate::flink::Flink;
+use crate::gate::Report;
+use crate::probe::SavedHeaders;
+use crate::storage::Storage;
+use crate::upgrade::{Code, Digest, Fault, JobState, JobView, Search, StopView, Survey};
+
+/// Every method can be repeated, and works from the stored attempt alone.
+#[async_trait]
+pub trait Target: Send + Sync {
+    fn flink(&self) -> &Flink;
+
+    async fn survey(&self, spec: &Spec, search: &Search) -> Result<Survey, Fault>;
+
+    /// Brings a version to where it will run.
+    async fn fetch(&self, attempt: &Attempt, role: Role) -> Result<Digest, Fault>;
+
+    /// Runs the probe. There is no report on an old version that is not known.
+    async fn describe(
+        &self,
+        attempt: &Attempt,
+        role: Role,
+        saved: &SavedHeaders,
+    ) -> Result<Option<Report>, Fault>;
+
+    async fn observe_stop(&self, attempt: &Attempt) -> Result<StopView, Fault>;
+
+    /// Takes away whatever could bring an ended job back.
+    async fn retire(&self, attempt: &Attempt) -> Result<(), Fault>;
+
+    async fn is_retired(&self, attempt: &Attempt) -> Result<bool, Fault>;
+
+    /// The state of the job to start, and whether the target would remember having started it.
+    async fn observe_start(&self, attempt: &Attempt) -> Result<(JobState, bool), Fault>;
+
+    async fn start(&self, attempt: &Attempt, savepoint: &str) -> Result<(), Fault>;
+
+    async fn observe_job(&self, attempt: &Attempt) -> Result<JobView, Fault>;
+
+    async fn cancel(&self, attempt: &Attempt) -> Result<(), Fault>;
+
+    /// Removes what the attempt left on the target. Savepoints are never part of that.
+    async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault>;
+}
+
+/// The clients that all targets share.
+#[derive(Clone)]
+pub struct Targets {
+    kube: kube::Client,
+    storage: Storage,
+    endpoints: Arc<endpoint::Endpoints>,
+    probe_turns: Arc<Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>>,
+}
+
+impl Targets {
+    pub fn new(kube: kube::Client, storage: Storage) -> Self {
+        Self { kube, storage, endpoints: Arc::default(), probe_turns: Arc::default() }
+    }
+
+    pub async fn open(&self, namespace: &str, spec: &Spec) -> Result<Box<dyn Target>, Fault> {
+        match &spec.target.session {
+            Some(target) => Ok(Box::new(session::Session::open(self, namespace, target).await?)),
+            None => Err(Fault::lasting(
+                Code::InvalidSpec,
+                "The spec names no kind of target that this release knows.",
+                "Name one, or upgrade the controller.",
+            )),
+        }
+    }
+
+    /// One probe at a time on a JobManager bounds the memory and the REST threads that it takes.
+    fn probe_turn(&self, flink: &Flink) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.probe_turns.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        turns.get(&flink.address()).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let turn = Arc::default();
+            turns.insert(flink.address(), Arc::downgrade(&turn));
+            turn
+        })
+    }
+}

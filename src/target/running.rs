@@ -1,0 +1,138 @@
+//! What every target learns about a running job from Flink and the store.
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::api::{Attempt, Cluster, Rehearsal, SnapshotRef, Spec, Version};
+use crate::flink::{Flink, JobSummary};
+use crate::probe::{Request, SavedHeaders};
+use crate::storage::{Depth, ErrorKind, Location, Storage};
+use crate::upgrade::{Code, Fault, FoundJob, JobState, Operation, Search, StopView, Survey};
+
+pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
+    let (settings, jobs) = tokio::try_join!(flink.settings(), flink.jobs())?;
+    let mut state_backend = settings.state_backend;
+    let job = match pick(&jobs, search)? {
+        None => Err(describe_absence(&jobs, search)),
+        Some(job) => {
+            state_backend = flink.state_backend(&job.id).await?.or(state_backend);
+            let failing =
+                spec.restore_from.is_some() && flink.is_failing(job, Timestamp::now()).await?;
+            let (id, name) = (job.id.clone(), job.name.clone());
+            Ok(FoundJob { id, name, running: job.all_tasks_running(), failing })
+        }
+    };
+    let name = job.as_ref().map(|job| &job.name).ok().or(search.names.first());
+    Ok(Survey {
+        claim: format!(
+            "{} {}",
+            flink.address(),
+            name.or(search.ids.first()).map_or("", String::as_str)
+        ),
+        cluster: Cluster {
+            flink_version: settings.flink_version,
+            state_backend: state_backend.unwrap_or_default(),
+            cache_time: settings.cache_time,
+        },
+        savepoint_directory: settings.savepoint_directory,
+        job,
+        matches_target: None,
+        started_elsewhere: None,
+        busy_with: None,
+        findings: Vec::new(),
+    })
+}
+
+fn pick<'a>(jobs: &'a [JobSummary], search: &Search) -> Result<Option<&'a JobSummary>, Fault> {
+    let active = || jobs.iter().filter(|job| job.state().is_active());
+    if let Some(job) = search.ids.iter().find_map(|id| active().find(|job| job.id == *id)) {
+        return Ok(Some(job));
+    }
+    for name in &search.names {
+        match active().filter(|job| job.name == *name).collect::<Vec<_>>()[..] {
+            [] => {}
+            [job] => return Ok(Some(job)),
+            ref several => {
+                let mut ids: Vec<_> = several.iter().map(|job| job.id.as_str()).collect();
+                ids.sort_unstable();
+                return Err(Fault::lasting(
+                    Code::AmbiguousJob,
+                    format!("{} jobs are named {name:?}: {}.", ids.len(), ids.join(", ")),
+                    "Name one of them with jobId in place of jobName.",
+                ));
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn describe_absence(jobs: &[JobSummary], search: &Search) -> String {
+    let ids = search.ids.iter().map(|id| format!("the ID {id}"));
+    let names = search.names.iter().map(|name| format!("the name {name:?}"));
+    let wanted = ids.chain(names).collect::<Vec<_>>().join(" or ");
+    let ended =
+        jobs.iter().any(|job| search.ids.contains(&job.id) || search.names.contains(&job.name));
+    format!("No running job has {wanted}{}.", if ended { "; one that did has ended" } else { "" })
+}
+
+/// Completes the view of a stop with what an ended job has left behind.
+pub async fn stop_view(
+    flink: &Flink,
+    storage: &Storage,
+    attempt: &Attempt,
+    job: JobState,
+    operation: Operation,
+) -> Result<StopView, Fault> {
+    let mut view =
+        StopView { job, operation, written: None, last_checkpoint: None, revivable: false };
+    if job.is_active() {
+        return Ok(view);
+    }
+    view.last_checkpoint = flink.last_checkpoint(attempt.subject_job_id()).await?;
+    if !matches!((job, &view.operation), (JobState::Finished, Operation::Completed(_))) {
+        view.written = written_savepoint(storage, attempt).await?;
+    }
+    Ok(view)
+}
+
+/// The newest savepoint in the stop's directory, which no other stop writes to.
+pub async fn written_savepoint(
+    storage: &Storage,
+    attempt: &Attempt,
+) -> Result<Option<SnapshotRef>, Fault> {
+    let fault = |error| Fault::of_storage(&error, Code::SavepointUnsound);
+    let directory = Location::parse(&attempt.stop_directory()).map_err(fault)?;
+    let mut found = Vec::new();
+    for location in storage.find_snapshots(&directory).await.map_err(fault)? {
+        match storage.read_snapshot(&location, Depth::Metadata).await {
+            Ok(loaded) => found.push((loaded.snapshot.checkpoint_id, location.to_string())),
+            Err(error) if matches!(error.kind(), ErrorKind::Unsound | ErrorKind::NotFound) => {}
+            Err(error) => return Err(fault(error)),
+        }
+    }
+    let newest = found.into_iter().max();
+    Ok(newest.map(|(id, path)| SnapshotRef { path, checkpoint_id: Some(id), taken_at: None }))
+}
+
+/// What to ask the probe about a version, short of where its jar is.
+pub fn probe_request(attempt: &Attempt, version: &Version, saved: &SavedHeaders) -> Request {
+    Request {
+        jar: None,
+        entry_class: version.entry_class.clone(),
+        args: version.arguments().to_vec(),
+        parallelism: version.parallelism,
+        configuration: version.configuration(),
+        rehearse: attempt.inputs.rehearsal == Rehearsal::Enabled,
+        timeout: attempt
+            .inputs
+            .savepoint
+            .timeout
+            .0
+            .unsigned_abs()
+            .clamp(LEAST_PROBE_TIME, MOST_PROBE_TIME),
+        saved: saved.clone(),
+    }
+}
+
+const LEAST_PROBE_TIME: std::time::Duration = std::time::Duration::from_secs(30);
+/// Below the deadline of a submission, so that a `main()` too slow for that is refused first.
+const MOST_PROBE_TIME: std::time::Duration = std::time::Duration::from_secs(150);

@@ -1,0 +1,124 @@
+//! The steps that run beside the old job. Whatever goes wrong here leaves it untouched.
+
+use super::{Assessment, Code, Decision, Digest, Effect, JobState, Observation, Operation, Run};
+use crate::api::{Finding, Phase, SnapshotRef, Step};
+
+const RETRY: &str = "Change retryNonce to try again.";
+
+pub fn decide(run: Run, observation: Observation) -> Decision {
+    if run.resource.deleting {
+        return interrupted(run, "The resource was deleted during the check.");
+    }
+    match observation {
+        Observation::Fetched { new, old } => fetched(run, new, old),
+        Observation::Trial { job, operation } => trial(run, job, operation),
+        Observation::Assessed(assessment) => assessed(run, assessment),
+        Observation::Unsound { finding, .. } => run.with(finding).refuse(),
+        Observation::Fault(fault) | Observation::EffectFailed(fault) if fault.is_final() => {
+            run.with(*fault.finding).refuse()
+        }
+        other => held_up(run, other.into_trouble()),
+    }
+}
+
+fn held_up(run: Run, trouble: Finding) -> Decision {
+    if run.is_overdue() {
+        let finding = run.timed_out(Some(&trouble.message)).with_fix(RETRY);
+        run.with(finding).refuse()
+    } else if run.resource.generation != run.status.observed_generation {
+        // The edit may be the cure, and nothing is lost by starting over.
+        interrupted(run, "The spec changed while the check was held up.")
+    } else {
+        run.held_up(&trouble)
+    }
+}
+
+fn interrupted(run: Run, message: &str) -> Decision {
+    run.with(Finding::error(Code::CheckInterrupted, message)).refuse()
+}
+
+/// Pins the digests, so that the bytes that are checked are the bytes that run.
+fn fetched(mut run: Run, new: Result<Digest, Finding>, old: Result<Digest, Finding>) -> Decision {
+    match new {
+        Ok(digest) => run.attempt.inputs.to.sha256 = digest,
+        Err(finding) => run.status.findings.push(finding),
+    }
+    match (old, &mut run.attempt.previous) {
+        (Ok(digest), Some(previous)) => previous.sha256 = digest,
+        (Ok(_), None) => {}
+        (Err(cause), previous) => {
+            *previous = None;
+            let message = format!("The running version cannot be fetched. {}", cause.message);
+            run.status.findings.push(if run.attempt.may_roll_back() {
+                Finding::error(Code::PreviousVersionUnavailable, message).with_fix(
+                    "Put that jar back, name a copy and its sha256 in `from`, or set \
+                     `onFailure: Hold`.",
+                )
+            } else {
+                Finding::warning(Code::PreviousVersionUnavailable, message)
+            });
+        }
+    }
+    if run.status.findings.iter().any(Finding::is_error) {
+        return run.refuse();
+    }
+    match &run.attempt.inputs.restore_from {
+        None => run.enter(Step::Trial),
+        Some(restore) => {
+            let path = restore.path.trim_end_matches('/').trim_end_matches("/_metadata").to_owned();
+            run.status.savepoint = Some(SnapshotRef { path, checkpoint_id: None, taken_at: None });
+            run.enter(Step::Gate)
+        }
+    }
+}
+
+fn trial(mut run: Run, job: JobState, operation: Operation) -> Decision {
+    match operation {
+        _ if !job.is_active() => {
+            let finding = Finding::error(Code::CheckInterrupted, "The job ended during the check.");
+            run.with(finding.with_fix(RETRY)).refuse()
+        }
+        Operation::Completed(path) => {
+            let taken_at = Some(run.attempt.step_started_at.clone());
+            run.status.savepoint = Some(SnapshotRef { path, checkpoint_id: None, taken_at });
+            run.enter(Step::Gate)
+        }
+        Operation::Failed(cause) => {
+            let directory = run.attempt.trial_directory();
+            let message = format!("Flink could not write a savepoint to {directory}: {cause}");
+            let fix = "Check that the JobManager and the TaskManagers can write to \
+                       savepoint.directory and that the job is healthy, then change retryNonce.";
+            run.with(Finding::error(Code::TrialSavepointFailed, message).with_fix(fix)).refuse()
+        }
+        _ if run.is_overdue() => {
+            let fix = "Raise savepoint.timeout, or relieve the job's back pressure.";
+            let finding = run.timed_out(None).with_fix(fix);
+            run.with(finding).refuse()
+        }
+        Operation::Unknown if job == JobState::Running => run.perform(Effect::TrialSavepoint),
+        Operation::Unknown | Operation::InProgress => run.wait(),
+    }
+}
+
+fn assessed(mut run: Run, assessment: Assessment) -> Decision {
+    run.status.findings.extend(assessment.findings);
+    run.attempt.format = assessment.format;
+    if let Some(savepoint) = &mut run.status.savepoint {
+        savepoint.checkpoint_id = Some(assessment.checkpoint_id);
+        run.attempt.fallbacks.push(savepoint.clone());
+    }
+    if run.status.findings.iter().any(Finding::is_error) {
+        run.refuse()
+    } else if run.attempt.inputs.dry_run {
+        run.end(Phase::Checked, "The new version passed every check. Nothing was restarted.".into())
+    } else if !run.attempt.is_restore() {
+        run.enter(Step::Stop)
+    } else {
+        let message = format!(
+            "The job starts from {}, so all input since that snapshot is processed again.",
+            run.savepoint_path()
+        );
+        let step = if run.attempt.old_job_id.is_some() { Step::Clear } else { Step::Retire };
+        run.with(Finding::warning(Code::OutputMayRepeat, message)).enter(step)
+    }
+}

@@ -1,0 +1,149 @@
+//! Confirming a started version: it restored our savepoint, it runs, and it checkpoints.
+
+use super::begin::derive_id;
+use super::{Checkpoints, Code, Decision, Effect, JobState, JobView, Observation, Run, rollback};
+use crate::api::{Finding, Phase, Role, SnapshotRef, Step};
+
+/// More than any job has named states to abandon, and still small in a status.
+const MOST_ABANDONED: usize = 256;
+
+pub fn decide(run: Run, observation: Observation) -> Decision {
+    match observation {
+        Observation::Job(view) => observed(run, view),
+        Observation::Fault(fault) if fault.is_final() || run.is_overdue() => {
+            let finding = match fault.is_final() {
+                true => *fault.finding,
+                false => run.timed_out(Some(&fault.finding.message)),
+            };
+            rollback::give_up(run.with(finding), None)
+        }
+        // The job's own state tells more than a snapshot request that it turned down.
+        Observation::EffectFailed(_) => run.wait(),
+        other => run.held_up(&other.into_trouble()),
+    }
+}
+
+fn observed(mut run: Run, view: JobView) -> Decision {
+    if let (Some(job), Some(name)) = (&mut run.status.job, &view.name) {
+        job.name.clone_from(name);
+    }
+    let checkpoints = view.checkpoints.clone().unwrap_or_default();
+    match origin(&run, &checkpoints) {
+        Origin::Savepoint => run.attempt.progress.restored = true,
+        Origin::Elsewhere(place) if !run.attempt.progress.restored => {
+            let message = format!(
+                "{} started from {place}, not from {}.",
+                run.subject(),
+                run.savepoint_path()
+            );
+            // Whatever onFailure says: a job without its state does harm while it runs.
+            return run.with(Finding::error(Code::NotRestored, message)).enter(Step::Cancel);
+        }
+        Origin::Elsewhere(_) | Origin::NotYetKnown => {}
+    }
+    let progress = &mut run.attempt.progress;
+    let running = view.state == JobState::Running && view.all_tasks_running;
+    if view.restarts > progress.restarts || !running {
+        progress.steady_since = None;
+    }
+    progress.restarts = progress.restarts.max(view.restarts);
+
+    let restored = progress.restored;
+    if restored && view.state == JobState::Finished {
+        return confirmed(run);
+    }
+    if let Some(finding) = failure(&run, &view) {
+        return rollback::give_up(run.with(finding), Some(&view));
+    }
+    let stable = running && run.is_steady_for(run.attempt.inputs.confirm.stable_for);
+    if restored && stable && checkpoints.completed.is_some() {
+        confirmed(run)
+    } else if run.is_overdue() {
+        let finding = run.timed_out(Some(view.trouble.as_deref().unwrap_or(match () {
+            () if !running => "Not all of its tasks run; the cluster may lack slots",
+            () if !restored => "Flink does not report the savepoint as restored",
+            () if !stable => "It has not run for confirm.stableFor",
+            () => "No checkpoint has completed",
+        })));
+        rollback::give_up(run.with(finding), Some(&view))
+    } else if restored && stable {
+        // Asked for only now, because the first checkpoint closes the way back.
+        let since = run.attempt.progress.steady_since.as_ref().map_or(0, |t| t.0.as_millisecond());
+        let trigger_id = derive_id(&[run.attempt.job_id(), &since.to_string()]);
+        run.perform(Effect::Snapshot { trigger_id, checkpoint: checkpoints.periodic })
+    } else {
+        run.wait()
+    }
+}
+
+enum Origin {
+    Savepoint,
+    Elsewhere(String),
+    NotYetKnown,
+}
+
+fn origin(run: &Run, checkpoints: &Checkpoints) -> Origin {
+    let Some(savepoint) = &run.status.savepoint else { return Origin::NotYetKnown };
+    match (&checkpoints.restored, &checkpoints.completed) {
+        (Some(restored), _) if descends(restored, savepoint, run.attempt.job_id()) => {
+            Origin::Savepoint
+        }
+        (Some(restored), _) => Origin::Elsewhere(restored.path.clone()),
+        (None, Some(_)) => Origin::Elsewhere("no state at all".to_owned()),
+        (None, None) => Origin::NotYetKnown,
+    }
+}
+
+/// After a restart Flink reports the job's own checkpoint, whose ID carries on from the savepoint.
+fn descends(restored: &SnapshotRef, savepoint: &SnapshotRef, job_id: &str) -> bool {
+    let own = restored.path.contains(job_id) || restored.path.starts_with('<');
+    let later = restored.checkpoint_id > savepoint.checkpoint_id;
+    place(&restored.path) == place(&savepoint.path) || (own && later)
+}
+
+/// A path without the parts that Flink spells in several ways.
+fn place(path: &str) -> &str {
+    let path = path.split_once(':').map_or(path, |(_, rest)| rest);
+    path.trim_matches('/').trim_end_matches("/_metadata")
+}
+
+fn failure(run: &Run, view: &JobView) -> Option<Finding> {
+    let subject = run.subject();
+    let cause = view.trouble.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+    let restarts = run.attempt.progress.restarts;
+    let allowed = run.attempt.inputs.confirm.max_restarts;
+    let (code, message) = match view.state {
+        JobState::Failed => (Code::JobFailed, format!("{subject} failed{cause}")),
+        JobState::Cancelled => {
+            (Code::JobFailed, format!("{subject} was cancelled by someone else."))
+        }
+        JobState::Missing if run.is_overdue() || view.checkpoints.is_none() => {
+            (Code::JobFailed, format!("{subject} is gone from the cluster{cause}"))
+        }
+        _ if restarts > allowed => (
+            Code::TooManyRestarts,
+            format!("{subject} restarted {restarts} times, and {allowed} are allowed{cause}"),
+        ),
+        _ => return None,
+    };
+    Some(Finding::error(code, message))
+}
+
+fn confirmed(mut run: Run) -> Decision {
+    if let Some(job) = &mut run.status.job {
+        job.unconfirmed = false;
+    }
+    let (job, path) = (run.attempt.job_id(), run.savepoint_path());
+    if run.attempt.role == Role::Old {
+        let summary = format!("Rolled back: the old version runs as job {job}, from {path}.");
+        return run.end(Phase::RolledBack, summary);
+    }
+    let summary = format!("The new version runs as job {job}, restored from {path}.");
+    // Unused entries are spent too, or one left in Git would cover a later release's loss.
+    let waivers = &run.attempt.inputs.drop_state;
+    run.status.spent_drop_state.extend(waivers.iter().cloned());
+    let abandoned = &mut run.status.abandoned_state;
+    abandoned.extend(waivers.iter().cloned());
+    abandoned.drain(..abandoned.len().saturating_sub(MOST_ABANDONED));
+    run.end(Phase::Succeeded, summary)
+}

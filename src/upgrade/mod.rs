@@ -1,0 +1,116 @@
+//! The protocol of an upgrade, as a pure function.
+//!
+//! The controller asks [`question`] what to observe, gives the answer to [`decide`], stores the
+//! status that comes back, and only then performs the effect. Every effect can be repeated, and
+//! all that a later pass needs is in the status, so the controller may die at any point.
+
+mod assess;
+mod begin;
+mod check;
+mod choices;
+mod code;
+mod confirm;
+mod observation;
+mod report;
+mod rollback;
+mod run;
+mod start;
+mod stop;
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+
+pub use assess::{assess, trial_format};
+pub use begin::{Search, job_ids};
+pub use code::Code;
+pub use observation::*;
+pub use report::shorten;
+use run::Run;
+
+use crate::api::{Attempt, Phase, Spec, Status, Step};
+
+/// A `FlinkJobUpgrade`, as it was just read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub generation: i64,
+    pub deleting: bool,
+    /// The spec, or why it cannot be read.
+    pub spec: Result<Spec, String>,
+    pub status: Status,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Question<'a> {
+    Nothing,
+    Survey(&'a Spec, Search),
+    Step(&'a Attempt),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decision {
+    pub status: Status,
+    /// To perform once the status is stored.
+    pub effect: Option<Effect>,
+    /// When to look again. `None` is when the resource changes.
+    pub wait: Option<Duration>,
+}
+
+/// A request to the target. Its particulars are in the stored attempt.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Effect {
+    TrialSavepoint,
+    Stop,
+    /// Take away whatever could bring the ended job back.
+    Retire,
+    Start,
+    /// Ask the started job for the checkpoint that confirms it, or else for a savepoint.
+    Snapshot {
+        trigger_id: String,
+        checkpoint: bool,
+    },
+    Cancel,
+}
+
+pub fn question(resource: &Resource) -> Question<'_> {
+    match (&resource.status.attempt, &resource.spec) {
+        (Some(attempt), _) => Question::Step(attempt),
+        (None, Ok(spec)) if wants_attempt(resource) && begin::refusals(spec).is_empty() => {
+            Question::Survey(spec, Search::new(spec, &resource.status))
+        }
+        _ => Question::Nothing,
+    }
+}
+
+pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> Decision {
+    let Some(attempt) = &resource.status.attempt else {
+        if wants_attempt(resource) {
+            return begin::decide(resource, observation, now);
+        }
+        return Decision { status: resource.status.clone(), effect: None, wait: None };
+    };
+    let run = Run::resume(resource, attempt.clone(), now);
+    match attempt.step {
+        Step::Fetch | Step::Trial | Step::Gate => check::decide(run, observation),
+        Step::Stop => stop::stop(run, observation),
+        Step::Retire => stop::retire(run, observation),
+        Step::Verify => start::verify(run, observation),
+        Step::Start => start::start(run, observation),
+        Step::Confirm => confirm::decide(run, observation),
+        Step::Clear | Step::Cancel => rollback::cancel(run, observation),
+    }
+}
+
+/// Whether the job may be down on our account, so that the resource must not vanish.
+pub fn holds_job(status: &Status) -> bool {
+    status.attempt.as_ref().is_some_and(|attempt| report::phase(attempt) != Phase::Checking)
+}
+
+fn wants_attempt(resource: &Resource) -> bool {
+    let settled = resource.status.observed_generation == resource.generation
+        && resource.status.phase.is_some_and(Phase::is_final);
+    !settled && !resource.deleting
+}

@@ -1,0 +1,178 @@
+//! What the protocol is told about the world.
+
+use super::Code;
+use crate::api::{Cluster, Finding, SavepointFormat, SnapshotRef, Version};
+
+/// The answer to the question of the current step.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Observation {
+    /// There was nothing to ask.
+    Nothing,
+    /// The question could not be answered.
+    Fault(Fault),
+    /// The effect that was just performed failed.
+    EffectFailed(Fault),
+    Survey(Survey),
+    Fetched {
+        new: Result<Digest, Finding>,
+        old: Result<Digest, Finding>,
+    },
+    Trial {
+        job: JobState,
+        operation: Operation,
+    },
+    Assessed(Assessment),
+    /// The savepoint is unsound. The fallback is the newest snapshot that is not.
+    Unsound {
+        finding: Finding,
+        fallback: Option<SnapshotRef>,
+    },
+    Stop(StopView),
+    /// Whether nothing is left that could bring the ended job back.
+    Retired(bool),
+    /// `remembers` is whether the cluster would still know of the job had it been submitted.
+    Start {
+        job: JobState,
+        remembers: bool,
+    },
+    Job(JobView),
+}
+
+/// The SHA-256 of a version's jar. There is none where the jar is part of an image.
+pub type Digest = Option<String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub finding: Box<Finding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// No answer came, so the request may have had its effect.
+    Unanswered,
+    /// It certainly had no effect, and may work later.
+    Unavailable,
+    /// Trying again will not help.
+    Final,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, finding: Finding) -> Self {
+        Self { kind, finding: Box::new(finding) }
+    }
+
+    pub fn unavailable(code: Code, message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Unavailable, Finding::error(code, message))
+    }
+
+    pub fn lasting(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::new(FaultKind::Final, Finding::error(code, message).with_fix(fix))
+    }
+
+    /// For a fault in the preparations, after which the request that matters was never sent.
+    pub fn before_sending(self) -> Self {
+        if self.is_final() { self } else { Self { kind: FaultKind::Unavailable, ..self } }
+    }
+
+    pub fn is_final(&self) -> bool {
+        self.kind == FaultKind::Final
+    }
+}
+
+/// A first look at the target.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Survey {
+    pub cluster: Cluster,
+    /// Names the job, so that two resources can tell that they mean the same one.
+    pub claim: String,
+    pub savepoint_directory: Option<String>,
+    /// The job that has not ended, or why there is none.
+    pub job: Result<FoundJob, String>,
+    /// Where the target's own spec tells what runs: whether that equals `to`.
+    pub matches_target: Option<bool>,
+    /// The version of this job, if another resource started it.
+    pub started_elsewhere: Option<Version>,
+    /// Another resource that is working on this job.
+    pub busy_with: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FoundJob {
+    pub id: String,
+    pub name: String,
+    /// Whether all its tasks run, so that a savepoint can be taken.
+    pub running: bool,
+    /// Whether it is in a restart loop, which shows as running between failures.
+    pub failing: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum JobState {
+    Running,
+    /// Starting, restarting, failing or being cancelled.
+    Changing,
+    Finished,
+    Cancelled,
+    Failed,
+    /// The cluster does not know the job.
+    Missing,
+}
+
+impl JobState {
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Running | Self::Changing)
+    }
+}
+
+/// A savepoint or a stop that was asked for under a trigger ID.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Unknown,
+    InProgress,
+    Completed(String),
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StopView {
+    pub job: JobState,
+    pub operation: Operation,
+    /// The newest savepoint in the stop's directory, once the job has ended.
+    pub written: Option<SnapshotRef>,
+    /// The job's latest checkpoint, once it has ended.
+    pub last_checkpoint: Option<SnapshotRef>,
+    /// Whether something would start the ended job again.
+    pub revivable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobView {
+    pub state: JobState,
+    pub name: Option<String>,
+    pub all_tasks_running: bool,
+    pub restarts: i32,
+    /// The latest failure, or what the job is waiting for.
+    pub trouble: Option<String>,
+    /// `None` where the job's history is lost.
+    pub checkpoints: Option<Checkpoints>,
+    pub revivable: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Checkpoints {
+    pub periodic: bool,
+    pub restored: Option<SnapshotRef>,
+    /// The latest checkpoint or savepoint that this job completed.
+    pub completed: Option<SnapshotRef>,
+}
+
+/// What the gate made of a sound savepoint.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assessment {
+    pub checkpoint_id: i64,
+    pub findings: Vec<Finding>,
+    pub format: SavepointFormat,
+    pub allow_non_restored_state: bool,
+}

@@ -1,0 +1,95 @@
+//! Verifying the savepoint and starting a version from it. No other step leads to a start.
+
+use super::{Assessment, Code, Decision, Effect, JobState, Observation, Run, rollback};
+use crate::api::{Finding, Period, Role, Step};
+
+/// How long an unanswered submission gets to show up after a later one was turned down.
+const STRAGGLER_TIME: Period = Period::seconds(10);
+
+pub fn verify(run: Run, observation: Observation) -> Decision {
+    match observation {
+        Observation::Assessed(assessment) => assessed(run, assessment),
+        Observation::Unsound { finding, fallback } => {
+            run.with(finding).fail("The job is down, and its savepoint is unsound.", fallback)
+        }
+        Observation::Fault(fault) if fault.is_final() => {
+            rollback::never_started(run.with(*fault.finding))
+        }
+        other if run.is_overdue() => {
+            let finding = run.timed_out(Some(&other.into_trouble().message));
+            rollback::never_started(run.with(finding))
+        }
+        other => run.held_up(&other.into_trouble()),
+    }
+}
+
+fn assessed(mut run: Run, assessment: Assessment) -> Decision {
+    if let Some(savepoint) = &mut run.status.savepoint {
+        savepoint.checkpoint_id = Some(assessment.checkpoint_id);
+    }
+    let passed = !assessment.findings.iter().any(Finding::is_error);
+    run.status.findings.extend(assessment.findings);
+    run.attempt.allow_non_restored_state = assessment.allow_non_restored_state;
+    if passed { run.enter(Step::Start) } else { rollback::never_started(run) }
+}
+
+pub fn start(mut run: Run, observation: Observation) -> Decision {
+    run.note_answer(&observation);
+    let in_doubt = run.attempt.progress.unanswered > 0;
+    match observation {
+        Observation::Start { job: JobState::Missing, remembers } => missing(run, remembers),
+        Observation::Start { .. } => submitted(run),
+        Observation::Fault(fault) if fault.is_final() && !in_doubt => {
+            rollback::never_started(run.with(*fault.finding))
+        }
+        Observation::Fault(fault) if run.is_overdue() => {
+            timed_out(run, Some(&fault.finding.message))
+        }
+        other => run.held_up(&other.into_trouble()),
+    }
+}
+
+fn missing(mut run: Run, remembers: bool) -> Decision {
+    let in_doubt = run.attempt.progress.unanswered > 0;
+    if in_doubt && !remembers {
+        let message = format!(
+            "{} was submitted, and the cluster has since lost its jobs. It may have run and \
+             committed output.",
+            run.subject()
+        );
+        return run.with(Finding::error(Code::HistoryLost, message)).fail_stopped();
+    }
+    match run.attempt.progress.rejection.clone() {
+        Some(_) if in_doubt && !run.is_steady_for(STRAGGLER_TIME) => run.wait(),
+        Some(cause) => {
+            let message = format!("{} did not start. {cause}", run.subject());
+            rollback::never_started(run.with(Finding::error(Code::StartRejected, message)))
+        }
+        None if run.is_overdue() => timed_out(run, None),
+        None => run.request(Effect::Start),
+    }
+}
+
+fn timed_out(run: Run, cause: Option<&str>) -> Decision {
+    let finding = run.timed_out(cause);
+    if run.attempt.progress.unanswered == 0 {
+        return rollback::never_started(run.with(finding));
+    }
+    // Starting anything else could make two writers.
+    let situation = format!("Job {} was submitted, and may yet start.", run.attempt.job_id());
+    let savepoint = run.status.savepoint.clone();
+    run.with(finding).fail(&situation, savepoint)
+}
+
+fn submitted(mut run: Run) -> Decision {
+    run.status.job_id = Some(run.attempt.job_id().to_owned());
+    if let Some(job) = &mut run.status.job {
+        job.version = run.attempt.version(run.attempt.role).cloned();
+        job.unconfirmed = true;
+    }
+    if run.attempt.role == Role::New {
+        run.status.spent_restore_from =
+            run.attempt.inputs.restore_from.clone().or(run.status.spent_restore_from);
+    }
+    run.enter(Step::Confirm)
+}

@@ -1,0 +1,116 @@
+//! Stopping the old job. A stop cannot be taken back, so its outcome is followed until known.
+
+use super::{Code, Decision, Effect, JobState, Observation, Operation, Run, StopView};
+use crate::api::{Finding, Period, SnapshotRef, Step};
+
+/// How long a JobManager that has just taken over gets to recover the job.
+const RECOVERY_TIME: Period = Period::seconds(10);
+
+pub fn stop(mut run: Run, observation: Observation) -> Decision {
+    run.note_answer(&observation);
+    match observation {
+        Observation::Stop(view) if view.job.is_active() => still_active(run, view),
+        Observation::Stop(view) => ended(run, view),
+        other if run.is_overdue() && !was_sent(&run) => {
+            let finding = run.timed_out(Some(&other.into_trouble().message));
+            run.with(finding.with_fix("Change retryNonce to try again.")).refuse()
+        }
+        other => run.held_up(&other.into_trouble()),
+    }
+}
+
+fn was_sent(run: &Run) -> bool {
+    run.attempt.progress.unanswered > 0 || run.attempt.progress.rejection.is_some()
+}
+
+fn still_active(mut run: Run, view: StopView) -> Decision {
+    run.attempt.progress.steady_since = None;
+    let running = view.job == JobState::Running;
+    // A rejection proves nothing while an earlier request is unaccounted for.
+    let rejection =
+        run.attempt.progress.rejection.clone().filter(|_| run.attempt.progress.unanswered == 0);
+    match (view.operation, rejection) {
+        // A job that is not running may be on its way to an end, with the savepoint complete.
+        (Operation::Failed(cause), _) | (Operation::Unknown, Some(cause))
+            if running || run.is_overdue() =>
+        {
+            let message = format!("The stop failed, and the job runs on: {cause}");
+            let fix = "Remove the cause, then change retryNonce.";
+            run.with(Finding::error(Code::StopFailed, message).with_fix(fix)).refuse()
+        }
+        (Operation::Unknown, None) if !was_sent(&run) && run.is_overdue() => {
+            let finding = run.timed_out(Some("The job kept restarting."));
+            run.with(finding.with_fix("Change retryNonce to try again.")).refuse()
+        }
+        (Operation::Unknown, None) if running => run.request(Effect::Stop),
+        _ if run.is_overdue() => {
+            let message = format!(
+                "It has taken over {}. Flink cannot call a stop off, so it is followed to its end.",
+                run.limit()
+            );
+            run.held_up(&Finding::warning(Code::TimedOut, message))
+        }
+        _ => run.wait(),
+    }
+}
+
+fn ended(mut run: Run, view: StopView) -> Decision {
+    let next = if view.revivable { Step::Retire } else { Step::Verify };
+    let taken_at = Some(run.attempt.step_started_at.clone());
+    let clean = match (view.job, &view.operation) {
+        (JobState::Finished, Operation::Completed(path)) => Some(path.clone()),
+        _ => None,
+    };
+    if clean.is_none() {
+        let pause = match view.job {
+            JobState::Missing => RECOVERY_TIME,
+            _ => run.attempt.cluster.cache_time,
+        };
+        if !run.is_steady_for(pause) {
+            return run.wait();
+        }
+    }
+    run.attempt.fallbacks.extend(view.last_checkpoint.clone());
+    run.attempt.fallbacks.sort_by_key(|snapshot| snapshot.checkpoint_id);
+    if let Some(path) = clean {
+        run.status.savepoint = Some(SnapshotRef { path, checkpoint_id: None, taken_at });
+        return run.enter(next);
+    }
+
+    let how = match (&view.operation, view.job) {
+        (Operation::Failed(cause), _) => format!("The job ended during the stop: {cause}"),
+        (_, JobState::Missing) => "The cluster lost the job during the stop.".to_owned(),
+        (_, state) => format!("The job ended during the stop, as {state:?}."),
+    };
+    // A later checkpoint means that the job ran on and committed after the savepoint.
+    let newest = view.last_checkpoint.and_then(|checkpoint| checkpoint.checkpoint_id);
+    let Some(written) = view.written.filter(|written| written.checkpoint_id >= newest) else {
+        let fallback = run.attempt.fallbacks.last().cloned();
+        let situation = "The job is down, and left no final savepoint.";
+        return run.with(Finding::error(Code::StopFailed, how)).fail(situation, fallback);
+    };
+    run.status.savepoint = Some(SnapshotRef { path: written.path, checkpoint_id: None, taken_at });
+    if view.job != JobState::Finished {
+        let message = format!(
+            "{how} Its savepoint is complete and is used. Sinks commit what it holds on restore."
+        );
+        run = run.with(Finding::warning(Code::StoppedUncleanly, message));
+    }
+    run.enter(next)
+}
+
+pub fn retire(run: Run, observation: Observation) -> Decision {
+    match observation {
+        Observation::Retired(true) => run.enter(Step::Verify),
+        _ if run.is_overdue() => {
+            let cause = match observation {
+                Observation::Retired(_) => None,
+                other => Some(other.into_trouble().message),
+            };
+            let finding = run.timed_out(cause.as_deref());
+            run.with(finding).fail_stopped()
+        }
+        Observation::Retired(false) => run.perform(Effect::Retire),
+        other => run.held_up(&other.into_trouble()),
+    }
+}
