@@ -11,6 +11,8 @@ die() {
 
 have() { command -v "$1" >/dev/null; }
 
+http() { curl --silent --fail --noproxy '*' --max-time 10 "$@"; }
+
 flink_release() {
   case $1 in
     1.20) echo 1.20.5 ;;

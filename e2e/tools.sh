@@ -3,8 +3,9 @@
 #
 # usage: tools.sh [PART...]    Parts: kubernetes helm s3 flink-1.20 flink-2.3 avro java lint. Default: all.
 set -euo pipefail
+e2e=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=e2e/common.sh
-. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+. "$e2e/common.sh"
 
 programs=()
 
@@ -15,26 +16,32 @@ need_jdk() {
   [[ $(javac -version 2>&1) == *"javac 17."* ]] || programs+=(openjdk=17)
 }
 
-need_pip() {
-  python3 -m pip --version >/dev/null 2>&1 || programs+=(python=3.11 pip)
-}
+pip() { PIP_ROOT_USER_ACTION=ignore python3 -m pip --quiet --disable-pip-version-check "$@"; }
+
+has_pip() { pip --version >/dev/null 2>&1; }
 
 # Without the JDK beside it, Maven would bring the newest one.
 need_maven() { need mvn maven openjdk=17; }
 
 install_programs() {
   ((${#programs[@]})) || return 0
+  echo "Installing ${programs[*]} from conda-forge"
   local prefix=$SAVEGATE_TOOLS/conda action=create client
   if [[ -d $prefix/conda-meta ]]; then action=install; fi
-  echo "Installing ${programs[*]} from conda-forge"
-  for client in micromamba mamba conda; do
-    if have $client; then
-      $client $action --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${programs[@]}"
-      hash -r
-      return
-    fi
-  done
-  die "install micromamba (one file, no root), mamba or conda, or put these on PATH yourself: ${programs[*]}"
+  # Ask again for what was installed before, or the solver may remove it or change its version.
+  if [[ -f $prefix/asked ]]; then mapfile -t -O ${#programs[@]} programs <"$prefix/asked"; fi
+  mapfile -t programs < <(printf '%s\n' "${programs[@]}" | sort -u)
+
+  if client=$(command -v micromamba || command -v mamba || command -v conda); then
+    "$client" $action --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${programs[@]}"
+  elif has_pip; then
+    provide "$SAVEGATE_TOOLS/rattler" pip install --only-binary :all: --target out py-rattler==0.28.0
+    PYTHONPATH=$SAVEGATE_TOOLS/rattler python3 "$e2e/conda_install.py" "$prefix" "${programs[@]}"
+  else
+    die "install Python 3 with pip, or micromamba: one of them has to fetch ${programs[*]}"
+  fi
+  printf '%s\n' "${programs[@]}" >"$prefix/asked"
+  hash -r
 }
 
 # provide DIR COMMAND...: runs the command in a scratch directory, whose out/ becomes DIR only when complete.
@@ -51,10 +58,9 @@ provide() {
 
 # Apache publishes Flink's jars and its scripts as two Python packages. Together they are the distribution.
 download_flink() {
-  local download=(python3 -m pip download --quiet --disable-pip-version-check --no-deps)
-  "${download[@]}" "apache-flink-libraries==$1"
+  pip download --no-deps "apache-flink-libraries==$1"
   # Only shell scripts are taken from this one, so any platform's wheel will do, and none needs a compiler.
-  "${download[@]}" --only-binary :all: --python-version 3.11 --platform manylinux2014_x86_64 "apache-flink==$1"
+  pip download --no-deps --only-binary :all: --python-version 3.11 --platform manylinux2014_x86_64 "apache-flink==$1"
   local archive
   for archive in *.whl; do python3 -m zipfile -e "$archive" .; done
   for archive in *.tar.gz; do
@@ -108,7 +114,7 @@ for part in "${parts[@]}"; do
       home=$(flink_home "${part#flink-}")
       need curl curl
       need_jdk
-      [[ -d $home ]] || need_pip
+      [[ -d $home ]] || has_pip || programs+=(python=3.11 pip)
       ;;
     avro)
       need_jdk

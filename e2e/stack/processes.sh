@@ -59,5 +59,3 @@ kill_servers() {
     done
   done <"$SAVEGATE_E2E_DIR/pids"
 }
-
-http() { curl --silent --fail --noproxy '*' --max-time 10 "$@"; }

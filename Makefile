@@ -1,0 +1,50 @@
+# docs/development.md describes each target.
+
+SHELL := bash
+export SAVEGATE_TOOLS ?= $(HOME)/.cache/savegate
+export PATH := $(SAVEGATE_TOOLS)/conda/bin:$(PATH)
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+
+# End-to-end tests mostly wait for Flink, so more of them run at once than there are cores.
+THREADS ?= 4
+# Part of a test's name.
+ONLY ?=
+
+.NOTPARALLEL:
+.PHONY: test lint unit e2e demo crds build install-from-git rust
+
+test: lint unit e2e
+
+lint: rust
+	e2e/tools.sh lint java flink-1.20 flink-2.3
+	cargo fmt --check
+	cargo clippy --locked --all-targets --test e2e -- -D warnings
+	shellcheck --external-sources .ci/run $$(find e2e probe -name '*.sh')
+	probe/build.sh --check
+	for flink in 1.20 2.3; do for jobs in e2e/jobs/src/*; do e2e/jobs/build.sh $$flink $${jobs##*/} || exit; done; done
+
+unit: rust
+	cargo test --locked
+
+e2e: rust
+	cargo test --locked --test e2e --no-run
+	e2e/stack.sh run cargo test --locked --test e2e -- --test-threads $(THREADS) $(ONLY)
+
+demo: $(if $(SAVEGATE_BIN),,build)
+	@e2e/stack.sh --only kubernetes,flink-2.3 run e2e/demo.sh $(or $(SAVEGATE_BIN),$(TARGET)/debug/savegate)
+
+crds: build
+	mkdir -p crds
+	$(TARGET)/debug/savegate crds >crds/flinkjobupgrades.yaml
+
+build: rust
+	cargo build --locked
+
+# The last commit, installed as a user would. It shares the compiled dependencies.
+install-from-git: rust
+	cargo install --git file://$(CURDIR) --rev $$(git rev-parse HEAD) --locked --debug --force \
+		--target-dir $(TARGET) --root $(TARGET)/installed
+
+rust:
+	@command -v cargo >/dev/null && command -v cc >/dev/null || \
+		{ echo "error: install Rust 1.95 or later (with rustup, for example) and a C compiler" >&2; exit 1; }
