@@ -25,12 +25,12 @@ need_maven() { need mvn maven openjdk=17; }
 
 install_programs() {
   ((${#programs[@]})) || return 0
-  echo "Installing ${programs[*]} from conda-forge"
   local prefix=$SAVEGATE_TOOLS/conda action=create client
   if [[ -d $prefix/conda-meta ]]; then action=install; fi
   # Ask again for what was installed before, or the solver may remove it or change its version.
   if [[ -f $prefix/asked ]]; then mapfile -t -O ${#programs[@]} programs <"$prefix/asked"; fi
   mapfile -t programs < <(printf '%s\n' "${programs[@]}" | sort -u)
+  echo "Installing ${programs[*]} from conda-forge"
 
   if client=$(command -v micromamba || command -v mamba || command -v conda); then
     "$client" $action --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${programs[@]}"
@@ -73,7 +73,13 @@ download_flink() {
 
 maven() {
   use_jdk_on_path
-  mvn --batch-mode --quiet "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:$1" -DoutputDirectory=out "${@:2}"
+  # conda-forge's JDK knows only public authorities. Behind a company's mirror it needs the machine's.
+  local store=/etc/ssl/certs/java/cacerts
+  if [[ -f $store && $(command -v javac) == "$SAVEGATE_TOOLS"/* ]]; then
+    export MAVEN_OPTS="-Djavax.net.ssl.trustStore=$store ${MAVEN_OPTS:-}"
+  fi
+  mvn --batch-mode --quiet -Dmaven.repo.local="$SAVEGATE_TOOLS/maven" \
+    "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:$1" -DoutputDirectory=out "${@:2}"
 }
 
 download_avro() {
