@@ -1,6 +1,11 @@
 //! Arguments, and what people read.
 
 mod controller;
+mod diff;
+mod inspect;
+mod output;
+mod place;
+mod summary;
 
 use std::process::ExitCode;
 
@@ -18,6 +23,12 @@ struct Cli {
 enum Command {
     /// Run the controller, against the cluster that kubectl would use or the one around this pod
     Controller(controller::Args),
+    /// Show what a savepoint or checkpoint holds, and verify that it is whole
+    #[command(after_help = "Exit code: 0 sound, 1 unsound or unreadable, 2 bad usage")]
+    Inspect(inspect::Inspect),
+    /// Compare the operators and states of two savepoints or checkpoints
+    #[command(after_help = "Exit code: 0 same, 1 different, unsound or unreadable, 2 bad usage")]
+    Diff(diff::Diff),
     /// Print the CustomResourceDefinitions
     Crds,
 }
@@ -40,6 +51,8 @@ impl Command {
     async fn run(self) -> ExitCode {
         match self {
             Self::Controller(args) => controller::run(args).await,
+            Self::Inspect(command) => command.run().await,
+            Self::Diff(command) => command.run().await,
             Self::Crds => controller::print_crds(),
         }
     }

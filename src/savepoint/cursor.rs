@@ -146,7 +146,13 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub fn varint(&mut self) -> Result<u64> {
+    /// Flink's own encoding: the length plus one, then each UTF-16 unit, all as varints.
+    pub fn flink_string(&mut self) -> Result<String> {
+        let units = (1..self.varint()?).map(|_| self.varint().map(|unit| unit as u16));
+        Ok(String::from_utf16_lossy(&units.collect::<Result<Vec<_>>>()?))
+    }
+
+    fn varint(&mut self) -> Result<u64> {
         let at = self.offset();
         let mut value = 0;
         for shift in (0..35).step_by(7) {

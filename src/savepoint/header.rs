@@ -1,7 +1,9 @@
 //! The header at the start of a subtask's state: the names, kinds and serializers of its states.
 
+use std::collections::BTreeMap;
+
 use super::cursor::{Cursor, Result, fail};
-use super::serializer::Serializers;
+use super::serializer::{Serializers, label};
 use super::{SavedOperator, SavedState, StateKind};
 
 /// A longer header is read this far, and its list of states is incomplete.
@@ -16,7 +18,34 @@ pub enum HeaderKind {
     Operator,
 }
 
+/// What the serializers store, written for people: `Map<String, Long>`.
+#[derive(Debug, Default)]
+pub struct Types {
+    pub key: Option<String>,
+    pub states: BTreeMap<String, String>,
+}
+
 impl SavedOperator {
+    /// The types in the headers that were added.
+    pub fn types(&self, kind: HeaderKind) -> Types {
+        let headers = match kind {
+            HeaderKind::Keyed => &self.keyed_headers,
+            HeaderKind::Operator => &self.operator_headers,
+        };
+        let mut types = Types::default();
+        for header in headers.iter().filter_map(|bytes| Header::parse(kind, bytes).ok()) {
+            let key_label = || header.key_serializer.as_deref().map(|class| label(class).into());
+            types.key = types.key.or(header.key_type).or_else(key_label);
+            for State { name, saved, value_type } in header.states {
+                let class_label = || saved.value_serializer.map(|class| label(&class).into());
+                if let Some(value_type) = value_type.or_else(class_label) {
+                    types.states.entry(name).or_insert(value_type);
+                }
+            }
+        }
+        types
+    }
+
     /// Adds what one subtask's header says. `bytes` start with it, and end at the first state.
     ///
     /// This only ever clears `keyed_states_complete`: the caller knows when it has all headers.
@@ -34,12 +63,12 @@ impl SavedOperator {
             HeaderKind::Keyed => {
                 self.keyed_states_complete &= header.length.is_some();
                 self.key_serializer = self.key_serializer.take().or(header.key_serializer);
-                for (name, state) in header.states {
+                for State { name, saved: state, .. } in header.states {
                     self.keyed_states.entry(name).or_insert(state);
                 }
             }
             HeaderKind::Operator => {
-                for (name, state) in header.states {
+                for State { name, saved: state, .. } in header.states {
                     if let Some(saved) = self.operator_states.get_mut(&name) {
                         saved.value_serializer =
                             saved.value_serializer.take().or(state.value_serializer);
@@ -54,9 +83,16 @@ impl SavedOperator {
 #[derive(Default)]
 struct Header {
     key_serializer: Option<String>,
-    states: Vec<(String, SavedState)>,
+    key_type: Option<String>,
+    states: Vec<State>,
     /// `None` if the end could not be reached, so that there may be more states.
     length: Option<usize>,
+}
+
+struct State {
+    name: String,
+    saved: SavedState,
+    value_type: Option<String>,
 }
 
 impl Header {
@@ -83,7 +119,14 @@ impl Header {
         match outcome {
             Ok(()) if at_end || !guessed => header.length = Some(input.offset()),
             Err(error) if !guessed && (bytes.len() as u64) < MAX_HEADER_BYTES => return Err(error),
-            _ => header.states.truncate(certain_states),
+            _ => {
+                header.states.truncate(certain_states);
+                // The first guess was made in the last thing that is certain.
+                match header.states.last_mut() {
+                    Some(state) => state.value_type = None,
+                    None => header.key_type = None,
+                }
+            }
         }
         Ok(header)
     }
@@ -100,16 +143,17 @@ impl Reader<'_> {
     fn key(&mut self) -> Result<()> {
         let class = self.serializers.class()?;
         self.header.key_serializer = Some(class.to_string());
-        self.serializers.body(&class, 0)
+        self.header.key_type = Some(self.serializers.body(&class, 0)?);
+        Ok(())
     }
 
     fn states(&mut self) -> Result<()> {
         for _ in 0..self.serializers.input.u16()? {
             let name = self.serializers.input.utf()?.into_owned();
-            let mut state = self.kind()?;
+            let mut state = State { name, saved: self.kind()?, value_type: None };
             let certain = !self.serializers.guessed;
             let outcome = self.state_serializers(&mut state);
-            self.header.states.push((name, state));
+            self.header.states.push(state);
             self.certain_states += usize::from(certain);
             outcome?;
         }
@@ -140,15 +184,25 @@ impl Reader<'_> {
         Ok(SavedState { kind, asynchronous: code == 4, value_serializer: None })
     }
 
-    fn state_serializers(&mut self, state: &mut SavedState) -> Result<()> {
+    fn state_serializers(&mut self, state: &mut State) -> Result<()> {
+        let (mut key, mut value, mut namespace) = (String::new(), String::new(), String::new());
         for _ in 0..self.serializers.input.count("serializers", 12)? {
             let role = self.serializers.input.utf()?;
             let class = self.serializers.class()?;
             if role == "VALUE_SERIALIZER" {
-                state.value_serializer = Some(class.to_string());
+                state.saved.value_serializer = Some(class.to_string());
             }
-            self.serializers.body(&class, 0)?;
+            let described = self.serializers.body(&class, 0)?;
+            match &*role {
+                "VALUE_SERIALIZER" => value = described,
+                "KEY_SERIALIZER" | "USER_KEY_SERIALIZER" => key = format!("{described} -> "),
+                "NAMESPACE_SERIALIZER" if described != "VoidNamespace" => {
+                    namespace = format!(" per {described}");
+                }
+                _ => {}
+            }
         }
+        state.value_type = Some(key + &value + &namespace);
         Ok(())
     }
 }

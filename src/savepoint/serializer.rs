@@ -52,72 +52,85 @@ impl<'a> Serializers<'a> {
         self.input.utf()
     }
 
-    pub fn body(&mut self, class: &str, depth: usize) -> Result<()> {
+    /// Steps over a body, and returns the type that it stands for, like `Map<String, Long>`.
+    pub fn body(&mut self, class: &str, depth: usize) -> Result<String> {
         let depth = self.input.deeper(depth)?;
         let version = self.input.i32()?;
         let name = flink_name(class);
-        if self.input.eat(&COMPOSITE_MAGIC) {
-            return self.composite(name, depth);
-        }
         let simple = SIMPLE.contains(&name) || name.ends_with("PrimitiveArray");
-        match (name, version) {
-            (_, 3) if simple => {}
-            ("Pojo" | "Kryo", 2) => {
-                let _type = self.input.utf()?;
-                (0..3).try_for_each(|_| self.optional_map())?;
+        let composite = self.input.eat(&COMPOSITE_MAGIC);
+        let parts = match (name, version) {
+            _ if composite => self.composite(name, depth)?,
+            (_, 3) if simple => Vec::new(),
+            ("Pojo", 2) => self.pojo(depth)?,
+            ("Kryo", 2) => {
+                let parts = vec![self.string()?];
+                (0..3).try_for_each(|_| self.optional_map().map(drop))?;
+                parts
             }
             ("Enum", 3) => {
-                let _type = self.input.utf()?;
+                let mut parts = vec![self.string()?];
                 for _ in 0..self.input.count("enum constants", 2)? {
-                    self.input.utf()?;
+                    parts.push(self.string()?);
                 }
+                parts
             }
             _ => {
                 self.guessed = true;
-                self.likely_body(name, simple, version, depth)?;
+                self.likely_body(name, simple, version, depth)?
             }
-        }
-        Ok(())
+        };
+        let label = label(class);
+        Ok(if parts.is_empty() { label.into() } else { format!("{label}<{}>", parts.join(", ")) })
     }
 
     /// Layouts that vary by release, or that hold what users' classes wrote.
-    fn likely_body(&mut self, name: &str, simple: bool, version: i32, depth: usize) -> Result<()> {
+    fn likely_body(
+        &mut self,
+        name: &str,
+        simple: bool,
+        version: i32,
+        depth: usize,
+    ) -> Result<Vec<String>> {
         match (name, version) {
-            (_, 2) if simple => self.strings(1),
-            ("Value" | "CopyableValue" | "Writable", _) | ("Avro", 1) => self.strings(1),
-            ("Avro", 2) => self.strings(2),
-            ("Avro", _) => {
-                let _type = self.input.utf()?;
-                let schema_length_plus_one = self.input.varint()?;
-                (1..schema_length_plus_one).try_for_each(|_| self.input.varint().map(drop))
+            (_, 2) if simple => self.input.utf().map(drop)?,
+            ("Value" | "CopyableValue" | "Writable", _) => return Ok(vec![self.string()?]),
+            ("Avro", 2) => {
+                let (class, _schema) = (self.string()?, self.input.utf()?);
+                return Ok(vec![class]);
+            }
+            ("Avro", 3) => {
+                let (class, _schema) = (self.input.flink_string()?, self.input.flink_string()?);
+                return Ok(vec![class]);
             }
             ("RowData", _) => {
                 let columns = self.input.count("column types", 5)?;
                 self.java_objects(columns)?;
-                self.nested(depth)
+                return self.nested(depth);
             }
             ("SortedMap", _) => {
                 self.java_objects(1)?;
-                self.nested(depth)
+                return self.nested(depth);
             }
-            ("ArrayData", _) => self.java_objects(2),
-            ("MapData", _) => self.java_objects(4),
-            ("BinaryRowData" | "TimestampData", _) => self.input.take(4).map(drop),
-            ("Decimal" | "DecimalData", _) => self.input.take(8).map(drop),
             ("TtlAware", _) => {
                 let _enabled = self.input.bool()?;
-                self.snapshot(depth)
+                return Ok(vec![self.snapshot(depth)?]);
             }
+            ("ArrayData", _) => self.java_objects(2)?,
+            ("MapData", _) => self.java_objects(4)?,
+            ("BinaryRowData" | "TimestampData", _) => return Ok(vec![self.number()?]),
+            ("Decimal", _) => return Ok(vec![self.number()?, self.number()?]),
             // Most custom snapshots extend Flink's simple one, which is empty.
-            _ => Ok(()),
+            _ => {}
         }
+        Ok(Vec::new())
     }
 
-    fn composite(&mut self, name: &str, depth: usize) -> Result<()> {
+    fn composite(&mut self, name: &str, depth: usize) -> Result<Vec<String>> {
         let _outer_version = self.input.i32()?;
         let rest = self.input.rest();
         if matches!(name, "Tuple" | "GenericArray") {
-            self.strings(1)?;
+            let _class = self.input.utf()?;
         } else if !rest.starts_with(&NESTED_MAGIC_AND_VERSION) {
             self.guessed = true;
             let Some(outer) = rest.windows(8).position(|at| at == NESTED_MAGIC_AND_VERSION) else {
@@ -128,36 +141,58 @@ impl<'a> Serializers<'a> {
         self.nested(depth)
     }
 
-    fn nested(&mut self, depth: usize) -> Result<()> {
-        self.input.expect(&NESTED_MAGIC_AND_VERSION, "the magic number of nested serializers")?;
-        (0..self.input.count("nested serializers", 6)?).try_for_each(|_| self.snapshot(depth))
+    fn pojo(&mut self, depth: usize) -> Result<Vec<String>> {
+        let mut parts = vec![self.string()?];
+        for (field, snapshot) in self.optional_map()? {
+            // Each field is framed, so one that cannot be read hides nothing.
+            let mut inner = Serializers { input: Cursor::new(snapshot), guessed: false };
+            let described = inner.snapshot(depth).ok().filter(|_| inner.input.rest().is_empty());
+            let class = Cursor::new(snapshot).utf().unwrap_or_default();
+            parts.push(format!("{field}: {}", described.as_deref().unwrap_or(label(&class))));
+        }
+        let _subclasses = (self.optional_map()?, self.optional_map()?);
+        Ok(parts)
     }
 
-    fn snapshot(&mut self, depth: usize) -> Result<()> {
+    fn nested(&mut self, depth: usize) -> Result<Vec<String>> {
+        self.input.expect(&NESTED_MAGIC_AND_VERSION, "the magic number of nested serializers")?;
+        (0..self.input.count("nested serializers", 6)?).map(|_| self.snapshot(depth)).collect()
+    }
+
+    fn snapshot(&mut self, depth: usize) -> Result<String> {
         let class = self.input.utf()?;
         self.body(&class, depth)
     }
 
-    fn optional_map(&mut self) -> Result<()> {
+    /// The name and the value of each entry.
+    fn optional_map(&mut self) -> Result<Vec<(Cow<'a, str>, &'a [u8])>> {
         self.input.expect(&OPTIONAL_MAP_MAGIC, "the magic number of a serializer's map")?;
+        let mut entries = Vec::new();
         for _ in 0..self.input.count("map entries", 4)? {
-            let _name = self.input.utf()?;
-            for _key_then_value in 0..2 {
-                if self.input.bool()? {
-                    self.input.blob()?;
-                }
-            }
+            let name = self.input.utf()?;
+            let mut blob = || if self.input.bool()? { self.input.blob() } else { Ok(&[][..]) };
+            let (_key, value) = (blob()?, blob()?);
+            entries.push((name, value));
         }
-        Ok(())
+        Ok(entries)
     }
 
-    fn strings(&mut self, count: usize) -> Result<()> {
-        (0..count).try_for_each(|_| self.input.utf().map(drop))
+    fn string(&mut self) -> Result<String> {
+        self.input.utf().map(Cow::into_owned)
+    }
+
+    fn number(&mut self) -> Result<String> {
+        self.input.i32().map(|number| number.to_string())
     }
 
     fn java_objects(&mut self, count: usize) -> Result<()> {
         (0..count).try_for_each(|_| java::enum_constants(&mut self.input).map(drop))
     }
+}
+
+/// The short name of one of Flink's snapshot classes, and the full name of any other.
+pub(super) fn label(class: &str) -> &str {
+    Some(flink_name(class)).filter(|name| !name.is_empty()).unwrap_or(class)
 }
 
 /// `Long` for Flink's `LongSerializerSnapshot`, and nothing for a class that is not Flink's.

@@ -1,5 +1,7 @@
 //! Reads a savepoint or checkpoint, and judges whether it is whole.
 
+use std::fmt;
+
 use bytes::Bytes;
 use futures::TryStreamExt;
 
@@ -14,11 +16,11 @@ const FAULTS_IN_ERROR: usize = 3;
 /// How much of a snapshot to read. Each includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
-    /// `_metadata`, and no other file.
+    /// `_metadata` with the headers that are inline in it, and no other file.
     Metadata,
     /// Whether each file that it names is there, at its size.
     Files,
-    /// The state headers.
+    /// The state headers in those files.
     Headers,
 }
 
@@ -38,23 +40,33 @@ pub struct Fault {
     pub message: String,
 }
 
+impl Fault {
+    pub fn summarise(directory: &Location, faults: &[Fault]) -> Error {
+        let mut causes: Vec<_> =
+            faults.iter().take(FAULTS_IN_ERROR).map(Fault::to_string).collect();
+        if faults.len() > FAULTS_IN_ERROR {
+            let more = faults.len() - FAULTS_IN_ERROR;
+            causes.push(format!("and {more} more, which savegate inspect lists"));
+        }
+        unsound(directory, &causes.join("; "))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.message)
+    }
+}
+
 impl Storage {
     /// Reads a snapshot that is sound as far as `depth` can tell. Any other is an error.
     pub async fn read_snapshot(&self, location: &Location, depth: Depth) -> Result<Loaded, Error> {
         let (loaded, faults) = self.examine_snapshot(location, depth).await?;
         if faults.is_empty() {
-            return Ok(loaded);
+            Ok(loaded)
+        } else {
+            Err(Fault::summarise(&loaded.directory, &faults))
         }
-        let mut causes: Vec<_> = faults
-            .iter()
-            .take(FAULTS_IN_ERROR)
-            .map(|fault| format!("{}: {}", fault.path, fault.message))
-            .collect();
-        if faults.len() > FAULTS_IN_ERROR {
-            let more = faults.len() - FAULTS_IN_ERROR;
-            causes.push(format!("and {more} more, which savegate inspect lists"));
-        }
-        Err(unsound(&loaded.directory, &causes.join("; ")))
     }
 
     /// Reads what can be read of a snapshot whose `_metadata` parses, and lists what is wrong.
@@ -71,9 +83,7 @@ impl Storage {
         if depth >= Depth::Files {
             faults = self.verify_files(&loaded).await?;
         }
-        if depth >= Depth::Headers {
-            self.read_headers(&mut loaded, &bytes, &headers, &mut faults).await?;
-        }
+        self.read_headers(&mut loaded, &bytes, &headers, depth, &mut faults).await?;
         faults.sort();
         faults.dedup();
         Ok((loaded, faults))

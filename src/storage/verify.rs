@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 
 use super::location::Store;
 use super::read::within_deadline;
-use super::{Error, ErrorKind, Fault, Loaded, Location, Storage};
+use super::{Depth, Error, ErrorKind, Fault, Loaded, Location, Storage};
 use crate::savepoint::{Extent, HeaderExtents, HeaderKind, MAX_HEADER_BYTES, SizeRule, StateFile};
 
 const CONCURRENT_REQUESTS: usize = 16;
@@ -67,10 +67,12 @@ impl Storage {
         loaded: &mut Loaded,
         metadata: &Bytes,
         headers: &[HeaderExtents],
+        depth: Depth,
         faults: &mut Vec<Fault>,
     ) -> Result<(), Error> {
         let Loaded { directory, snapshot, .. } = loaded;
         let faulty: HashSet<String> = faults.iter().map(|fault| fault.path.clone()).collect();
+        let skipped = |path: &str| depth < Depth::Headers || faulty.contains(path);
         let mut wanted = Vec::new();
         for (index, (operator, extents)) in snapshot.operators.iter_mut().zip(headers).enumerate() {
             operator.keyed_states_complete = !extents.has_changes;
@@ -78,7 +80,7 @@ impl Storage {
                 [(HeaderKind::Keyed, &extents.keyed), (HeaderKind::Operator, &extents.operator)]
             {
                 for extent in extents {
-                    if extent.file.as_ref().is_some_and(|path| faulty.contains(&**path)) {
+                    if extent.file.as_deref().is_some_and(skipped) {
                         operator.keyed_states_complete &= kind != HeaderKind::Keyed;
                     } else {
                         wanted.push((index, kind, extent));
