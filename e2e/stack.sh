@@ -61,7 +61,8 @@ up() {
 down() {
   [[ -f ${SAVEGATE_E2E_DIR:-}/pids ]] || die "SAVEGATE_E2E_DIR does not name a stack"
   trap '' HUP INT TERM
-  if [[ -n ${command_pid:-} ]]; then kill -KILL -- "-$command_pid" 2>/dev/null || true; fi
+  disown -a
+  if [[ -n $command_pid ]]; then kill -KILL -- "-$command_pid" 2>/dev/null || true; fi
   kill_servers
   if [[ -n ${SAVEGATE_E2E_KEEP:-} ]]; then
     echo "Kept $SAVEGATE_E2E_DIR" >&2
@@ -70,6 +71,7 @@ down() {
   fi
 }
 
+command_pid=
 parts=(kubernetes s3 flink-1.20 flink-2.3)
 if [[ ${1:-} == --only && $# -ge 2 ]]; then
   IFS=, read -ra chosen <<<"$2"
