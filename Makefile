@@ -11,7 +11,7 @@ THREADS ?= 4
 ONLY ?=
 
 .NOTPARALLEL:
-.PHONY: test lint unit e2e demo crds build install-from-git rust
+.PHONY: test lint unit e2e demo crds build rust
 
 test: lint unit e2e
 
@@ -39,11 +39,6 @@ crds: build
 
 build: rust
 	cargo build --locked
-
-# The last commit, installed as a user would. It shares the compiled dependencies.
-install-from-git: rust
-	cargo install --git file://$(CURDIR) --rev $$(git rev-parse HEAD) --locked --debug --force \
-		--target-dir $(TARGET) --root $(TARGET)/installed
 
 rust:
 	@command -v cargo >/dev/null && command -v cc >/dev/null || \
