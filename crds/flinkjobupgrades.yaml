@@ -234,6 +234,31 @@ spec:
                         minLength: 1
                         nullable: true
                         type: string
+                      rest:
+                        description: How to talk to a REST API that is behind TLS or a token.
+                        nullable: true
+                        properties:
+                          secretName:
+                            description: >-
+                              A Secret in this namespace, with any of `ca.crt` (the authority to trust),
+                              `tls.crt` and `tls.key` (a client certificate), and `token` (a bearer token).
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          serverName:
+                            description: The name in the server's certificate, where that is not `SERVICE.NAMESPACE.svc`.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-zA-Z]([-.a-zA-Z0-9]*[a-zA-Z0-9])?$
+                            type: string
+                          tls:
+                            description: >-
+                              Whether the Service speaks TLS. The default is true if the Secret holds a
+                              certificate.
+                            nullable: true
+                            type: boolean
+                        type: object
                       service:
                         description: >-
                           The Service in front of the JobManager. Its port is the one named `rest`, else

@@ -1,6 +1,7 @@
 //! Where a job runs.
 
 use kube::KubeSchema;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -38,4 +39,24 @@ pub struct SessionTarget {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = r"^[0-9a-fA-F]{32}$"))]
     pub job_id: Option<String>,
+    /// How to talk to a REST API that is behind TLS or a token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rest: Option<RestAccess>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RestAccess {
+    /// A Secret in this namespace, with any of `ca.crt` (the authority to trust), `tls.crt` and
+    /// `tls.key` (a client certificate), and `token` (a bearer token).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub secret_name: Option<String>,
+    /// Whether the Service speaks TLS. The default is true if the Secret holds a certificate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<bool>,
+    /// The name in the server's certificate, where that is not `SERVICE.NAMESPACE.svc`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = r"^[a-zA-Z]([-.a-zA-Z0-9]*[a-zA-Z0-9])?$"))]
+    pub server_name: Option<String>,
 }

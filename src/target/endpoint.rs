@@ -8,7 +8,9 @@ use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::Api;
 use url::Url;
 
-use super::{Targets, kubernetes_fault};
+use super::credentials::Credentials;
+use super::{Targets, ask_kubernetes};
+use crate::api::RestAccess;
 use crate::flink::{self, Flink};
 use crate::upgrade::{Code, Fault};
 
@@ -19,10 +21,11 @@ const MOST_CLIENTS: usize = 64;
 #[derive(Default)]
 pub struct Endpoints(Mutex<HashMap<Route, reqwest::Client>>);
 
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Route {
     /// A Service's name with its address, so that no cluster DNS is needed.
     pinned: Option<(String, IpAddr)>,
+    credentials: Credentials,
 }
 
 impl Endpoints {
@@ -31,13 +34,11 @@ impl Endpoints {
         if let Some(client) = clients.get(&route) {
             return Ok(client.clone());
         }
-        let mut builder = flink::http_client();
+        let mut builder = route.credentials.apply(flink::http_client())?;
         if let Some((host, address)) = &route.pinned {
             builder = builder.resolve(host, SocketAddr::new(*address, 0));
         }
-        let client = builder.build().map_err(|error| {
-            Fault::unavailable(Code::FlinkUnreachable, format!("No HTTP client: {error}"))
-        })?;
+        let client = builder.build().map_err(|_| route.credentials.unusable("its certificates"))?;
         if clients.len() >= MOST_CLIENTS {
             clients.clear();
         }
@@ -47,16 +48,26 @@ impl Endpoints {
 }
 
 impl Targets {
-    pub(super) fn flink_at_url(&self, url: &str) -> Result<Flink, Fault> {
+    pub(super) async fn flink_at_url(
+        &self,
+        namespace: &str,
+        url: &str,
+        rest: Option<&RestAccess>,
+    ) -> Result<Flink, Fault> {
         let url = self.storage.access().check_flink_url(url);
         let url = url.map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))?;
-        Ok(Flink::new(self.endpoints.client(Route::default())?, url))
+        let credentials = Credentials::read(&self.kube, namespace, rest).await?;
+        Ok(Flink::new(self.endpoints.client(Route { pinned: None, credentials })?, url))
     }
 
-    pub(super) async fn flink_behind(&self, namespace: &str, name: &str) -> Result<Flink, Fault> {
+    pub(super) async fn flink_behind(
+        &self,
+        namespace: &str,
+        name: &str,
+        rest: Option<&RestAccess>,
+    ) -> Result<Flink, Fault> {
         let services: Api<Service> = Api::namespaced(self.kube.clone(), namespace);
-        let service = services.get(name).await;
-        let service = service.map_err(|e| kubernetes_fault(&format!("show Service {name}"), &e))?;
+        let service = ask_kubernetes(&format!("show Service {name}"), services.get(name)).await?;
         let spec = service.spec.unwrap_or_default();
         let unusable = |problem: &str, fix: &str| {
             Fault::lasting(Code::TargetUnusable, format!("Service {name} {problem}."), fix)
@@ -68,11 +79,20 @@ impl Targets {
         let port = rest_port(&spec).ok_or_else(|| {
             unusable("has several ports, and none is Flink's REST port", "Name that port `rest`.")
         })?;
-        let host = format!("{name}.{namespace}.svc");
-        let url = Url::parse(&format!("http://{host}:{port}"))
+        let credentials = Credentials::read(&self.kube, namespace, rest).await?;
+        let tls = rest.and_then(|rest| rest.tls).unwrap_or(credentials.has_certificate());
+        let address: Option<IpAddr> = spec.cluster_ip.and_then(|address| address.parse().ok());
+        // Only a name that is pinned to the Service's address cannot lead elsewhere.
+        let host = match rest.and_then(|rest| rest.server_name.clone()) {
+            None => format!("{name}.{namespace}.svc"),
+            Some(host) if address.is_some() => host,
+            Some(_) => return Err(unusable("is headless", "Remove rest.serverName.")),
+        };
+        let scheme = if tls { "https" } else { "http" };
+        let url = Url::parse(&format!("{scheme}://{host}:{port}"))
             .map_err(|_| unusable("has no usable address", "Check its name and port."))?;
-        let address = spec.cluster_ip.and_then(|address| address.parse().ok());
-        let route = Route { pinned: address.map(|address| (host, address)) };
+        let pinned = address.map(|address| (host.to_lowercase(), address));
+        let route = Route { pinned, credentials };
         Ok(Flink::new(self.endpoints.client(route)?, url))
     }
 }

@@ -1,5 +1,7 @@
 //! Errors of the stores and of Kubernetes, in the protocol's terms.
 
+use std::time::Duration;
+
 use crate::api::Finding;
 use crate::storage::{self, ErrorKind};
 use crate::upgrade::{Code, Fault, FaultKind};
@@ -20,8 +22,19 @@ impl Fault {
     }
 }
 
-/// `doing` completes "Kubernetes would not …".
-pub fn kubernetes_fault(doing: &str, error: &kube::Error) -> Fault {
+const KUBERNETES_DEADLINE: Duration = Duration::from_secs(15);
+
+/// Makes a call to Kubernetes under a deadline. `doing` completes "Kubernetes would not …".
+pub async fn ask_kubernetes<T>(
+    doing: &str,
+    call: impl Future<Output = kube::Result<T>>,
+) -> Result<T, Fault> {
+    let answer = tokio::time::timeout(KUBERNETES_DEADLINE, call).await;
+    let answer = answer.unwrap_or_else(|late| Err(kube::Error::Service(late.into())));
+    answer.map_err(|error| kubernetes_fault(doing, &error))
+}
+
+fn kubernetes_fault(doing: &str, error: &kube::Error) -> Fault {
     match error {
         kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => Fault::lasting(
             Code::KubernetesRejected,

@@ -1,5 +1,6 @@
 //! Stop, start and observe, for each way of running Flink.
 
+mod credentials;
 mod endpoint;
 mod faults;
 mod running;
@@ -10,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use async_trait::async_trait;
 
-pub use faults::kubernetes_fault;
+use faults::ask_kubernetes;
 
 use crate::api::{Attempt, Role, Spec};
 use crate::flink::Flink;

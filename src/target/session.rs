@@ -33,11 +33,10 @@ impl Session {
         namespace: &str,
         target: &SessionTarget,
     ) -> Result<Self, Fault> {
-        let flink = match (&target.url, &target.service) {
-            (Some(url), _) => targets.flink_at_url(url)?,
-            (None, service) => {
-                targets.flink_behind(namespace, service.as_deref().unwrap_or_default()).await?
-            }
+        let rest = target.rest.as_ref();
+        let flink = match (&target.url, target.service.as_deref().unwrap_or_default()) {
+            (Some(url), _) => targets.flink_at_url(namespace, url, rest).await?,
+            (None, service) => targets.flink_behind(namespace, service, rest).await?,
         };
         Ok(Self { targets: targets.clone(), flink })
     }
