@@ -91,6 +91,7 @@ pub struct Operator {
     /// Why the operator's state is not known. `None` if `declared` is all that it registers at
     /// start-up.
     pub unchecked: Option<Unchecked>,
+    /// With the keyed states that it registers late through a descriptor held in a field.
     pub declared: Vec<DeclaredState>,
     /// Whether its code can register state after start-up, as on the first record.
     pub registers_late: bool,
@@ -147,7 +148,8 @@ pub struct SavedStateFacts {
     pub serializers: Vec<Compatibility>,
 }
 
-/// The answer of Flink's `resolveSchemaCompatibility`.
+/// The answer of Flink's `resolveSchemaCompatibility`. A migration of asynchronous state on ForSt
+/// counts as incompatible, as ForSt cannot perform it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Compatibility {

@@ -33,6 +33,8 @@ pub async fn run_local(flink_home: &Path, request: &Request) -> Result<Report, E
     let java = java();
     let output = Command::new(&java)
         .args(["-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"])
+        // Log4j would take longer to start than the launcher takes to do its work.
+        .arg("-Dlog4j2.loggerContextFactory=org.apache.logging.log4j.simple.SimpleLoggerContextFactory")
         .arg("-cp")
         .arg(classpath)
         .arg(LAUNCHER_CLASS)

@@ -1,0 +1,76 @@
+package dev.savegate.probe;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
+import org.apache.flink.api.common.typeutils.TypeSerializer;
+import org.apache.flink.api.common.typeutils.TypeSerializerSchemaCompatibility;
+import org.apache.flink.api.common.typeutils.TypeSerializerSnapshot;
+import org.apache.flink.runtime.state.StateSerializerProvider;
+
+/** Asks Flink whether new serializers can read what the saved ones wrote. */
+final class Compatibility {
+    private static final String INCOMPATIBLE = "incompatible";
+    private static final String AFTER_MIGRATION = "afterMigration";
+
+    private Compatibility() {}
+
+    static Map<String, Object> ofKey(State.Part saved, TypeSerializer<?> key) {
+        return judge("key", saved, new State.Part(key, null));
+    }
+
+    static List<Map<String, Object>> of(State saved, State declared) {
+        List<Map<String, Object>> answers = new ArrayList<>();
+        if (saved.namespace != null && declared.namespace != null) {
+            answers.add(judge("namespace", saved.namespace, declared.namespace));
+        }
+        boolean mapKeyFits = true;
+        if (saved.mapKey != null && declared.mapKey != null) {
+            Map<String, Object> mapKey = judge("mapKey", saved.mapKey, declared.mapKey);
+            mapKeyFits = !mapKey.get("result").equals(INCOMPATIBLE);
+            answers.add(mapKey);
+        }
+        Map<String, Object> value = judge("value", saved.value, declared.value);
+        if (mapKeyFits && saved.collection != null && declared.collection != null) {
+            // Backends ask about the whole, and for a change of TTL the answer can differ.
+            value.putAll(resolve(saved.collection.snapshot, declared.collection.serializer));
+        }
+        if (!declared.canMigrate && value.get("result").equals(AFTER_MIGRATION)) {
+            value.put("result", INCOMPATIBLE);
+            value.put("error", "the values would have to be migrated, which ForSt cannot do for asynchronous state");
+        }
+        answers.add(value);
+        return answers;
+    }
+
+    private static Map<String, Object> judge(String role, State.Part saved, State.Part declared) {
+        Set<String> opaque = new TreeSet<>(Types.opaque(saved.serializer));
+        opaque.addAll(Types.opaque(declared.serializer));
+        Map<String, Object> answer = Json.object(
+                "role", role,
+                "savedType", Types.nameWithFields(saved.serializer),
+                "newType", Types.nameWithFields(declared.serializer),
+                "opaqueTypes", opaque);
+        answer.putAll(resolve(saved.snapshot, declared.serializer));
+        return answer;
+    }
+
+    /** Every backend goes through this provider, which knows how its Flink version treats TTL. */
+    @SuppressWarnings("unchecked")
+    private static <T> Map<String, Object> resolve(TypeSerializerSnapshot<T> saved, TypeSerializer<?> declared) {
+        TypeSerializerSchemaCompatibility<T> answer;
+        try {
+            answer = StateSerializerProvider.fromPreviousSerializerSnapshot(saved)
+                    .registerNewSerializerForRestoredState((TypeSerializer<T>) declared.duplicate());
+        } catch (RuntimeException | LinkageError thrown) {
+            return Json.object("result", INCOMPATIBLE, "error", Failure.explain(thrown));
+        }
+        String result = answer.isCompatibleAsIs() ? "asIs"
+                : answer.isCompatibleWithReconfiguredSerializer() ? "reconfigured"
+                : answer.isCompatibleAfterMigration() ? AFTER_MIGRATION
+                : INCOMPATIBLE;
+        return Json.object("result", result, "error", null);
+    }
+}

@@ -1,0 +1,53 @@
+package dev.savegate.probe;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Base64;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/** One version of a job to describe. It is written by src/probe/request.rs. */
+final class Request {
+    final byte[] json;
+    final String jar;
+    final String entryClass;
+    final List<String> args = new ArrayList<>();
+    final Integer parallelism;
+    final Map<String, String> configuration = new HashMap<>();
+    final boolean rehearse;
+    final long timeoutMillis;
+    private final Map<?, ?> saved;
+
+    Request(byte[] json) throws IOException {
+        this.json = json;
+        Map<?, ?> fields = (Map<?, ?>) Json.parse(json);
+        jar = (String) fields.get("jar");
+        entryClass = (String) fields.get("entryClass");
+        ((List<?>) fields.get("args")).forEach(arg -> args.add((String) arg));
+        Long wanted = (Long) fields.get("parallelism");
+        parallelism = wanted == null ? null : Integer.valueOf(wanted.intValue());
+        ((Map<?, ?>) fields.get("configuration"))
+                .forEach((key, value) -> configuration.put((String) key, (String) value));
+        rehearse = (Boolean) fields.get("rehearse");
+        timeoutMillis = (Long) fields.get("timeoutMillis");
+        saved = (Map<?, ?>) fields.get("saved");
+    }
+
+    boolean hasHeaders(String operatorId) {
+        return saved.containsKey(operatorId);
+    }
+
+    /** The saved headers of one sort: "keyed" or "operator". */
+    List<byte[]> headers(String operatorId, String sort) {
+        if (!hasHeaders(operatorId)) {
+            return Collections.emptyList();
+        }
+        List<byte[]> headers = new ArrayList<>();
+        for (Object header : (List<?>) ((Map<?, ?>) saved.get(operatorId)).get(sort)) {
+            headers.add(Base64.getDecoder().decode((String) header));
+        }
+        return headers;
+    }
+}

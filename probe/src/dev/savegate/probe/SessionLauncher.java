@@ -1,0 +1,78 @@
+package dev.savegate.probe;
+
+import java.io.ByteArrayOutputStream;
+import java.io.File;
+import java.lang.management.ManagementFactory;
+import java.util.Arrays;
+import java.util.Base64;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+
+/**
+ * The entry class for {@code /jars/:id/plan}, which runs it inside the JobManager. The report goes
+ * back as the name of a job that is planned and never run.
+ */
+public final class SessionLauncher {
+    /** A system property, as each request loads this class anew. */
+    private static final String RUNNING = "savegate.probe.running";
+    private static final long POLL_MILLIS = 100;
+
+    private SessionLauncher() {}
+
+    public static void main(String[] args) throws Exception {
+        StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
+        String report;
+        try {
+            ByteArrayOutputStream json = new ByteArrayOutputStream();
+            for (String piece : args) {
+                json.write(Base64.getDecoder().decode(piece));
+            }
+            Configuration cluster = new Configuration((Configuration) env.getConfiguration());
+            report = describe(new Request(json.toByteArray()), cluster);
+        } catch (Exception | LinkageError thrown) {
+            report = Json.format(Failure.of(thrown).report());
+        }
+        env.fromSequence(0, 0).uid("source").print().uid("sink");
+        env.execute(ChildJvm.REPORT_MARK + report);
+    }
+
+    private static String describe(Request request, Configuration cluster) throws Exception {
+        Deadline deadline = new Deadline(request.timeoutMillis);
+        ChildJvm child = new ChildJvm(request, cluster);
+        if (!reserve(child, deadline)) {
+            if (request.rehearse) {
+                throw child.noRoom();
+            }
+            // No riskier than submitting the job, which runs main() in the JobManager too.
+            return Json.format(new Describer(request, cluster, deadline, false).describe());
+        }
+        try {
+            return child.run(
+                    Arrays.asList(System.getProperty("java.class.path").split(File.pathSeparator)),
+                    ManagementFactory.getRuntimeMXBean().getInputArguments(),
+                    deadline);
+        } finally {
+            synchronized (RUNNING) {
+                System.setProperty(RUNNING, Integer.toString(Integer.getInteger(RUNNING, 1) - 1));
+            }
+        }
+    }
+
+    /** Other probes may not have taken their memory yet, so there must be room for them too. */
+    private static boolean reserve(ChildJvm child, Deadline deadline) throws InterruptedException {
+        while (true) {
+            // A string literal is one object in the whole JVM.
+            synchronized (RUNNING) {
+                int others = Integer.getInteger(RUNNING, 0);
+                if (child.hasRoom(others + 1)) {
+                    System.setProperty(RUNNING, Integer.toString(others + 1));
+                    return true;
+                }
+                if (others == 0 || deadline.hasPassed()) {
+                    return false;
+                }
+            }
+            Thread.sleep(POLL_MILLIS);
+        }
+    }
+}

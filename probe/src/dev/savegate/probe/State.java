@@ -1,0 +1,123 @@
+package dev.savegate.probe;
+
+import java.lang.reflect.Constructor;
+import java.util.List;
+import java.util.Locale;
+import org.apache.flink.api.common.typeutils.CompositeTypeSerializerSnapshot;
+import org.apache.flink.api.common.typeutils.TypeSerializer;
+import org.apache.flink.api.common.typeutils.TypeSerializerSnapshot;
+import org.apache.flink.api.common.typeutils.base.ListSerializer;
+import org.apache.flink.api.common.typeutils.base.LongSerializer;
+import org.apache.flink.api.common.typeutils.base.MapSerializer;
+import org.apache.flink.runtime.state.metainfo.StateMetaInfoSnapshot;
+
+/** A named state, saved or declared, with its serializers laid out alike for every backend. */
+final class State {
+    private static final String ASYNC_TTL = "org.apache.flink.runtime.state.v2.ttl.TtlStateFactory$TtlSerializer";
+
+    /** A serializer, and the snapshot that it was restored from if the state is a saved one. */
+    static final class Part {
+        final TypeSerializer<?> serializer;
+        final TypeSerializerSnapshot<?> snapshot;
+
+        Part(TypeSerializer<?> serializer, TypeSerializerSnapshot<?> snapshot) {
+            this.serializer = serializer;
+            this.snapshot = snapshot;
+        }
+
+        static Part restored(TypeSerializerSnapshot<?> snapshot) {
+            return new Part(snapshot.restoreSerializer(), snapshot);
+        }
+
+        private Part nested(int index, TypeSerializer<?> inner) {
+            return new Part(inner, snapshot == null
+                    ? null
+                    : ((CompositeTypeSerializerSnapshot<?, ?>) snapshot).getNestedSerializerSnapshots()[index]);
+        }
+    }
+
+    final String name;
+    final String kind;
+    final boolean keyed;
+    String valueType;
+    boolean canMigrate = true;
+    /** Null where the state has none, or where it is not known. */
+    Part namespace;
+    Part mapKey;
+    /** Of one value, list element or map value. */
+    Part value;
+    /** Of the whole list or map, where the backend stores it so. */
+    Part collection;
+
+    private State(StateMetaInfoSnapshot info, boolean saved) {
+        name = info.getName();
+        kind = kind(info);
+        keyed = !kind.startsWith("Operator") && !kind.equals("Broadcast");
+        namespace = part(info, "NAMESPACE_SERIALIZER", saved);
+        mapKey = part(info, keyed ? "USER_KEY_SERIALIZER" : "KEY_SERIALIZER", saved);
+        value = part(info, "VALUE_SERIALIZER", saved);
+        if (info.getBackendStateType() == StateMetaInfoSnapshot.BackendStateType.KEY_VALUE) {
+            if (kind.equals("List") && value.serializer instanceof ListSerializer) {
+                collection = value;
+                value = collection.nested(0, ((ListSerializer<?>) collection.serializer).getElementSerializer());
+            } else if (kind.equals("Map") && value.serializer instanceof MapSerializer) {
+                collection = value;
+                MapSerializer<?, ?> map = (MapSerializer<?, ?>) collection.serializer;
+                mapKey = collection.nested(0, map.getKeySerializer());
+                value = collection.nested(1, map.getValueSerializer());
+            }
+        }
+        valueType = Types.name(value.serializer);
+    }
+
+    static State saved(StateMetaInfoSnapshot info) {
+        return new State(info, true);
+    }
+
+    /** With {@code nativeAsync}, as ForSt would have registered it and not the heap. */
+    static State declared(StateMetaInfoSnapshot info, boolean late, boolean nativeAsync, boolean asyncTtl)
+            throws ReflectiveOperationException {
+        State state = new State(info, false);
+        if (late) {
+            state.namespace = null;
+        }
+        if (nativeAsync && state.keyed && !state.kind.equals("Timers")) {
+            state.canMigrate = false;
+            state.collection = null;
+        }
+        if (nativeAsync && asyncTtl) {
+            Constructor<?> ttl = Class.forName(ASYNC_TTL).getConstructor(TypeSerializer.class, TypeSerializer.class);
+            state.value = new Part((TypeSerializer<?>) ttl.newInstance(LongSerializer.INSTANCE, state.value.serializer), null);
+            state.valueType = Types.name(state.value.serializer);
+        }
+        return state;
+    }
+
+    /** Keyed and operator states have separate names. */
+    State namesakeIn(List<State> states) {
+        return states.stream().filter(other -> other.name.equals(name) && other.keyed == keyed).findFirst().orElse(null);
+    }
+
+    private static Part part(StateMetaInfoSnapshot info, String role, boolean saved) {
+        TypeSerializerSnapshot<?> snapshot = info.getTypeSerializerSnapshot(role);
+        if (snapshot == null) {
+            return null;
+        }
+        return saved ? Part.restored(snapshot) : new Part(info.getTypeSerializer(role), null);
+    }
+
+    private static String kind(StateMetaInfoSnapshot info) {
+        switch (info.getBackendStateType().name()) {
+            case "PRIORITY_QUEUE":
+                return "Timers";
+            case "BROADCAST":
+                return "Broadcast";
+            case "OPERATOR":
+                boolean union = "UNION".equals(info.getOption("OPERATOR_STATE_DISTRIBUTION_MODE"));
+                return union ? "OperatorUnion" : "OperatorList";
+            default:
+                String type = info.getOption("KEYED_STATE_TYPE");
+                return type.charAt(0) + type.substring(1).toLowerCase(Locale.ROOT);
+        }
+    }
+}
