@@ -4,3 +4,6 @@
 mod harness;
 
 mod plain_flink;
+mod session;
+mod session_failures;
+mod session_refusals;

@@ -3,11 +3,14 @@
 mod controller;
 pub mod flink;
 pub mod output;
+pub mod proxy;
 pub mod scenario;
 pub mod upgrade;
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+
+use serde_json::Value;
 
 pub use scenario::Scenario;
 
@@ -92,4 +95,17 @@ fn kubectl() -> Command {
     let mut command = Command::new("kubectl");
     command.env("KUBECONFIG", config).arg(format!("--request-timeout={}s", PATIENCE.as_secs()));
     command
+}
+
+/// The spec with a JSON merge patch applied, in which null removes a field.
+pub fn edited(spec: &Value, patch: Value) -> Value {
+    let Value::Object(changes) = patch else { return patch };
+    let mut fields = spec.as_object().cloned().unwrap_or_default();
+    for (key, change) in changes {
+        let old = fields.remove(&key).unwrap_or_default();
+        if !change.is_null() {
+            fields.insert(key, edited(&old, change));
+        }
+    }
+    Value::Object(fields)
 }

@@ -73,6 +73,15 @@ impl Scenario {
         must(self.flink.submit(version, None)).running()
     }
 
+    /// Starts `v1` of the counting job and waits for its output. Gives the version and the job.
+    #[track_caller]
+    pub fn start_v1(&self, options: &[&str]) -> (Value, Job) {
+        let v1 = self.version("v1", options);
+        let job = self.start(&v1);
+        self.output.wait_for_more("v1");
+        (v1, job)
+    }
+
     /// Every job that this test or its controller has submitted under its name, oldest first.
     pub fn jobs(&self) -> Vec<Job> {
         must(self.flink.jobs(&self.name))
