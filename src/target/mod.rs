@@ -5,6 +5,7 @@ mod endpoint;
 mod faults;
 mod running;
 mod session;
+mod uploads;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};

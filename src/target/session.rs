@@ -1,30 +1,18 @@
 //! A job on a session cluster, through Flink's REST API alone.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
-use reqwest::multipart::Part;
 
+use super::uploads::{Staged, Uploads};
 use super::{Target, Targets, running};
 use crate::api::{Attempt, Role, SessionTarget, Spec, Version};
-use crate::flink::{Flink, Jar, Submission};
+use crate::flink::{Flink, Submission};
 use crate::gate::Report;
-use crate::probe::{self, SavedHeaders};
-use crate::storage::Location;
+use crate::probe::SavedHeaders;
 use crate::upgrade::{Code, Digest, Fault, JobState, JobView, Search, StopView, Survey};
-
-/// What the JobManager gets on top of the probe's own time limit.
-const PROBE_MARGIN: Duration = Duration::from_secs(30);
 
 pub struct Session {
     targets: Targets,
     flink: Flink,
-}
-
-/// A version's jar on the JobManager.
-struct Staged {
-    id: String,
-    digest: String,
 }
 
 impl Session {
@@ -41,49 +29,15 @@ impl Session {
         Ok(Self { targets: targets.clone(), flink })
     }
 
-    async fn uploads(&self) -> Result<Vec<Jar>, Fault> {
-        self.flink.jars().await.map_err(|error| match error.is_not_found() {
-            true => Fault::lasting(
-                Code::TargetUnusable,
-                "The cluster takes no jars over REST.",
-                "Set web.submit.enable to true on the session cluster.",
-            ),
-            false => error.into(),
-        })
-    }
-
-    /// Uploads the jar unless this attempt has. A JobManager that restarts loses its uploads.
-    async fn stage(&self, attempt: &Attempt, version: &Version) -> Result<Staged, Fault> {
-        let uploads = self.uploads().await?;
-        let name = |digest: &str| format!("{}{digest}.jar", upload_prefix(attempt));
-        let uploaded = |digest: &str| {
-            let jar = uploads.iter().find(|jar| jar.name == name(digest))?;
-            Some(Staged { id: jar.id.clone(), digest: digest.to_owned() })
-        };
-        if let Some(staged) = version.sha256.as_deref().and_then(uploaded) {
-            return Ok(staged);
-        }
-        let fault = |error| Fault::of_storage(&error, Code::JarUnavailable);
-        let location =
-            Location::parse(version.jar.as_deref().unwrap_or_default()).map_err(fault)?;
-        let download = self.targets.storage.download(&location, version.sha256.as_deref());
-        let download = download.await.map_err(fault)?;
-        if let Some(staged) = uploaded(&download.sha256) {
-            return Ok(staged);
-        }
-        let content = Part::file(download.path()).await.map_err(|error| {
-            Fault::unavailable(Code::JarUnavailable, format!("The download is unreadable: {error}"))
-        })?;
-        let path = self.flink.upload(name(&download.sha256), content).await;
-        let path = path.map_err(crate::flink::Error::into_verdict)?;
-        Ok(Staged { id: split_upload(&path).1.to_owned(), digest: download.sha256.clone() })
+    fn uploads(&self) -> Uploads<'_> {
+        Uploads { targets: &self.targets, flink: &self.flink }
     }
 
     async fn stage_current(&self, attempt: &Attempt) -> Result<(Staged, Version), Fault> {
         let version = attempt.version(attempt.role).ok_or_else(|| {
             Fault::lasting(Code::NoPreviousVersion, "The old version is not known.", "Set `from`.")
         })?;
-        Ok((self.stage(attempt, version).await?, version.clone()))
+        Ok((self.uploads().stage(attempt, version).await?, version.clone()))
     }
 }
 
@@ -99,7 +53,7 @@ impl Target for Session {
 
     async fn fetch(&self, attempt: &Attempt, role: Role) -> Result<Digest, Fault> {
         let Some(version) = attempt.version(role) else { return Ok(None) };
-        Ok(Some(self.stage(attempt, version).await?.digest))
+        Ok(Some(self.uploads().stage(attempt, version).await?.digest))
     }
 
     async fn describe(
@@ -109,27 +63,7 @@ impl Target for Session {
         saved: &SavedHeaders,
     ) -> Result<Option<Report>, Fault> {
         let Some(version) = attempt.version(role) else { return Ok(None) };
-        let staged = self.stage(attempt, version).await?;
-        let name = format!("{}probe.jar", upload_prefix(attempt));
-        let probe_path = self.flink.upload(name, Part::bytes(probe::JAR)).await?;
-        let (directory, probe_id) = split_upload(&probe_path);
-        let request = probe::Request {
-            jar: Some(format!("{directory}/{}", staged.id)),
-            ..running::probe_request(attempt, version, saved)
-        };
-        let turn = self.targets.probe_turn(&self.flink);
-        let _turn = turn.lock().await;
-        let (args, deadline) = (request.session_args(), request.timeout + PROBE_MARGIN);
-        let plan = self.flink.plan(probe_id, probe::SESSION_ENTRY_CLASS, &args, deadline).await;
-        if let Err(error) = self.flink.delete_jar(probe_id).await {
-            tracing::debug!(%error, "the probe stays until the attempt ends");
-        }
-        let report = match plan {
-            Ok(plan) => probe::report_from_plan(&plan).map_err(|error| error.to_string()),
-            Err(error @ crate::flink::Error::Rejected { .. }) => Err(error.to_string()),
-            Err(error) => return Err(error.into()),
-        };
-        Ok(Some(report.unwrap_or_else(|error| Report::Unavailable { error })))
+        Ok(Some(self.uploads().describe(attempt, version, saved).await?))
     }
 
     async fn observe_stop(&self, attempt: &Attempt) -> Result<StopView, Fault> {
@@ -182,19 +116,6 @@ impl Target for Session {
     }
 
     async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {
-        let prefix = upload_prefix(attempt);
-        for jar in self.uploads().await?.iter().filter(|jar| jar.name.starts_with(&prefix)) {
-            self.flink.delete_jar(&jar.id).await?;
-        }
-        Ok(())
+        self.uploads().clean_up(attempt).await
     }
-}
-
-fn upload_prefix(attempt: &Attempt) -> String {
-    format!("savegate-{}-", attempt.id)
-}
-
-/// The upload directory, and the jar's ID.
-fn split_upload(path: &str) -> (&str, &str) {
-    path.rsplit_once('/').unwrap_or(("", path))
 }
