@@ -56,7 +56,10 @@ impl Error {
         let cause = root_cause(&trace);
         // The JobManager gave up waiting for itself, and the work may go on.
         let inconclusive = ["TimeoutException", "FencingTokenException", "RecipientUnreachable"];
-        if status == StatusCode::SERVICE_UNAVAILABLE {
+        if trace.contains("FlinkJobNotFoundException") {
+            // Some endpoints say so with a 500.
+            Self::Rejected { address, status: StatusCode::NOT_FOUND, cause }
+        } else if status == StatusCode::SERVICE_UNAVAILABLE {
             Self::Unreachable { address, cause }
         } else if inconclusive.iter().any(|name| trace.contains(name)) {
             Self::Unanswered { address, cause }
@@ -116,6 +119,12 @@ mod tests {
             FaultKind::Unanswered
         );
         assert_eq!(kind(502, "<html>Bad gateway</html>"), FaultKind::Unanswered);
+    }
+
+    #[test]
+    fn an_unknown_job_is_not_found_whatever_the_status() {
+        let body = br#"{"errors":["Internal server error.","a.FlinkJobNotFoundException: no"]}"#;
+        assert!(Error::answer("jm".into(), StatusCode::INTERNAL_SERVER_ERROR, body).is_not_found());
     }
 
     #[test]

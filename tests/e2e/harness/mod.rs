@@ -8,6 +8,7 @@ pub mod scenario;
 pub mod upgrade;
 
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -15,7 +16,10 @@ use serde_json::Value;
 pub use scenario::Scenario;
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(180);
+static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    let seconds = std::env::var("SAVEGATE_E2E_PATIENCE").ok().and_then(|text| text.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(180))
+});
 
 /// Makes a test for each Flink version of a `fn name(t: &Scenario)`.
 macro_rules! on_both_flinks {
@@ -38,7 +42,7 @@ macro_rules! on_flink {
 /// Polls until `check` gives something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + *PATIENCE;
     loop {
         if let Some(found) = check() {
             return found;
