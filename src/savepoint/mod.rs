@@ -9,6 +9,8 @@ mod metadata;
 mod operator_id;
 mod serializer;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 pub use files::{Extent, HeaderExtents, SizeRule, StateFile};
 pub use header::{HeaderKind, MAX_HEADER_BYTES};

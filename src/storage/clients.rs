@@ -10,7 +10,7 @@ use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
 
-use super::location::{Store, azure_container};
+use super::location::{Store, azure_container, is_name};
 use super::{Error, ErrorKind, Location};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -33,7 +33,12 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub fn new(environment: BTreeMap<String, String>) -> Self {
+    pub fn new(environment: impl Iterator<Item = (String, String)>) -> Self {
+        // A value from a Secret often ends in a newline, which object_store cannot put in a header.
+        let environment = environment
+            .map(|(name, value)| (name, value.trim().to_owned()))
+            .filter(|(_, value)| !value.is_empty())
+            .collect();
         Self { environment, buckets: Mutex::default(), web: OnceLock::new() }
     }
 
@@ -103,6 +108,9 @@ impl Clients {
         for key in [Key::Endpoint, Key::S3Endpoint] {
             check_endpoint("AWS_ENDPOINT_URL", builder.get_config_value(&key))?;
         }
+        if builder.get_config_value(&Key::Region).is_some_and(|region| !is_name(&region)) {
+            return Err(Error::invalid("AWS_REGION is no region; write it like eu-west-1"));
+        }
         built(location, builder.with_bucket_name(location.authority()).build())
     }
 
@@ -125,7 +133,7 @@ impl Clients {
     fn settings<K: FromStr>(&self, prefix: &str) -> impl Iterator<Item = (K, &String)> {
         self.environment
             .iter()
-            .filter(move |(name, value)| name.starts_with(prefix) && !value.is_empty())
+            .filter(move |(name, value)| name.starts_with(prefix))
             .filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)))
     }
 
@@ -141,7 +149,7 @@ fn check_endpoint(variable: &str, value: Option<String>) -> Result<(), Error> {
             && url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
     };
     match value {
-        Some(text) if !text.is_empty() && !usable(&text) => {
+        Some(text) if !usable(&text) => {
             Err(Error::invalid(format!("{variable} is no URL; write it as https://host:port")))
         }
         _ => Ok(()),

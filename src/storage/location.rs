@@ -188,7 +188,7 @@ pub(super) fn azure_container(authority: &str) -> Option<AzureContainer<'_>> {
 }
 
 /// Whether this can be a bucket, and so can stand in a URL as it is.
-fn is_name(text: &str) -> bool {
+pub(super) fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }

@@ -8,6 +8,8 @@ mod local;
 mod location;
 mod read;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 use std::sync::Arc;
@@ -39,7 +41,7 @@ impl Storage {
         access: Access,
         environment: impl Iterator<Item = (String, String)>,
     ) -> Self {
-        Self { access, clients: Arc::new(Clients::new(environment.collect())) }
+        Self { access, clients: Arc::new(Clients::new(environment)) }
     }
 
     pub fn access(&self) -> &Access {

@@ -1,0 +1,92 @@
+use std::fs;
+
+use futures::{StreamExt, stream};
+
+use super::stand_in::StandIn;
+use super::{allow, at, storage};
+use crate::storage::ErrorKind;
+use crate::storage::download::save;
+use crate::storage::read::Body;
+
+const SHA256_OF_ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+
+#[tokio::test]
+async fn a_download_is_a_private_copy_that_cleans_up() {
+    let server = StandIn::start().await;
+    server.put("bucket/a.jar", b"abc");
+    let local = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&local, "abc").unwrap();
+    let storage = storage(allow(&["file:", &server.url]), &server.environment());
+    let web = format!("{}/bucket/a.jar", server.url);
+    let azure = "wasbs://bucket@a.blob.core.windows.net/a.jar";
+    for source in
+        ["s3://bucket/a.jar", "gs://bucket/a.jar", azure, &web, local.path().to_str().unwrap()]
+    {
+        let download =
+            storage.download(&at(source), Some(&SHA256_OF_ABC.to_uppercase())).await.unwrap();
+        assert_eq!((&*download.sha256, download.size), (SHA256_OF_ABC, 3));
+        let path = download.path().to_owned();
+        assert_eq!(fs::read(&path).unwrap(), b"abc");
+        drop(download);
+        assert!(!path.exists() && local.path().exists());
+    }
+}
+
+#[tokio::test]
+async fn errors_name_the_cause_and_no_secret() {
+    let server = StandIn::start().await;
+    server.put("a.jar", b"abc");
+    server.with(|contents| {
+        contents.redirects.insert("loop".into(), "/loop?SECRET".into());
+        contents.redirects.insert("local".into(), "file:///no/such/file".into());
+    });
+    let storage = storage(allow(&[&server.url]), &[]);
+    let zeros = "0".repeat(64);
+    let both = format!("{SHA256_OF_ABC}, not {zeros}");
+    for (name, sha256, kind, cause) in [
+        ("a.jar", Some(&*zeros), ErrorKind::Checksum, &*both),
+        ("a.jar", Some("abc"), ErrorKind::Invalid, "64 hex digits"),
+        ("b.jar", None, ErrorKind::NotFound, "b.jar: it does not exist"),
+        ("loop", None, ErrorKind::Invalid, "more than 10 times"),
+        ("local", None, ErrorKind::Invalid, "no http or https URL"),
+    ] {
+        let url = format!("{}/{name}?sig=SECRET", server.url.replace("//", "//user:SECRET@"));
+        let error = storage.download(&at(&url), sha256).await.unwrap_err();
+        let message = error.to_string();
+        assert_eq!(error.kind(), kind, "{message}");
+        assert!(message.contains(cause) && !message.contains("SECRET"), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_is_checked_and_carries_no_credentials_away() {
+    let (first, second) = (StandIn::start().await, StandIn::start().await);
+    first.with(|contents| {
+        contents.redirects.insert("a.jar".into(), format!("{}/b.jar", second.url))
+    });
+    second.put("b.jar", b"abc");
+    let jar = at(&format!("{}/a.jar", first.url.replace("//", "//user:password@")));
+
+    let error = storage(allow(&[&first.url]), &[]).download(&jar, None).await.unwrap_err();
+    assert!(error.to_string().ends_with(&format!("--allow {}", second.url)), "{error}");
+    let storage = storage(allow(&[&first.url, &second.url]), &[]);
+    assert_eq!(storage.download(&jar, None).await.unwrap().size, 3);
+    assert!(first.with(|contents| contents.authorizations.iter().all(Option::is_some)));
+    assert_eq!(second.with(|contents| contents.authorizations.clone()), [None]);
+}
+
+#[tokio::test]
+async fn a_body_without_end_stops_at_the_limit() {
+    let chunks = stream::repeat(Ok("chunk".into())).boxed();
+    let error =
+        save(&at("https://host/a.jar"), Body { length: None, chunks }, 12).await.unwrap_err();
+    assert!(error.to_string().contains("limit of 12 bytes"), "{error}");
+}
+
+#[tokio::test]
+async fn only_a_regular_file_is_read() {
+    let directory = tempfile::tempdir().unwrap();
+    let location = at(directory.path().to_str().unwrap());
+    let error = storage(allow(&["file:"]), &[]).download(&location, None).await.unwrap_err();
+    assert!(error.to_string().contains("not a regular file"), "{error}");
+}
