@@ -22,6 +22,11 @@ final class Compatibility {
     }
 
     static List<Map<String, Object>> of(State saved, State declared) {
+        // Backends ask about a whole list or map, and for a change of TTL the answer can differ
+        // from that for its parts. It comes first, as Flink 2 alters the snapshots it is asked about.
+        Map<String, Object> whole = saved.collection == null || declared.collection == null
+                ? null
+                : resolve(saved.collection.snapshot, declared.collection.serializer);
         List<Map<String, Object>> answers = new ArrayList<>();
         if (saved.namespace != null && declared.namespace != null) {
             answers.add(judge("namespace", saved.namespace, declared.namespace));
@@ -33,9 +38,8 @@ final class Compatibility {
             answers.add(mapKey);
         }
         Map<String, Object> value = judge("value", saved.value, declared.value);
-        if (mapKeyFits && saved.collection != null && declared.collection != null) {
-            // Backends ask about the whole, and for a change of TTL the answer can differ.
-            value.putAll(resolve(saved.collection.snapshot, declared.collection.serializer));
+        if (mapKeyFits && whole != null) {
+            value.putAll(whole);
         }
         if (!declared.canMigrate && value.get("result").equals(AFTER_MIGRATION)) {
             value.put("result", INCOMPATIBLE);
