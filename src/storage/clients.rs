@@ -133,7 +133,7 @@ impl Clients {
     fn settings<K: FromStr>(&self, prefix: &str) -> impl Iterator<Item = (K, &String)> {
         self.environment
             .iter()
-            .filter(move |(name, value)| name.starts_with(prefix))
+            .filter(move |(name, _)| name.starts_with(prefix))
             .filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)))
     }
 
