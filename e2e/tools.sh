@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Fetches what the tests and the demo need into $SAVEGATE_TOOLS, without root. What is there already is kept.
 #
-# usage: tools.sh [PART...]    Parts: kubernetes helm s3 flink-1.20 flink-2.3 avro java lint. Default: all.
+# usage: tools.sh [PART...]    Parts: kubernetes helm s3 flink-1.20 flink-2.3 avro java lint, which are
+#                              the default; and images and node, for the tests on real pods.
 set -euo pipefail
 e2e=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=e2e/common.sh
@@ -95,6 +96,29 @@ END
   maven copy-dependencies -DincludeScope=runtime -DexcludeArtifactIds=slf4j-api,jsr305
 }
 
+# Unpacked, not installed, so that no service is enabled and the machine is unchanged.
+unpack_debs() {
+  apt-get download -qq -o APT::Sandbox::User=root "$@" ||
+    die "cannot download $*; this needs Debian or Ubuntu, after apt-get update"
+  local deb
+  for deb in *.deb; do dpkg-deb -x "$deb" out; done
+}
+
+download_container_runtime() {
+  unpack_debs containerd runc containernetworking-plugins iptables \
+    libip4tc2 libip6tc2 libxtables12 libnftnl11 libmnl0 libnfnetlink0 libnetfilter-conntrack3
+  local name lib home=$SAVEGATE_TOOLS/node
+  mkdir out/path
+  ln -s ../usr/bin/{containerd,containerd-shim-runc-v2,ctr} ../usr/sbin/runc out/path
+  # iptables finds its libraries and extensions through these wrappers.
+  lib=$home/usr/lib/$(uname -m)-linux-gnu
+  for name in ip{,6}tables{,-save,-restore}; do
+    printf '#!/bin/bash\nLD_LIBRARY_PATH=%q XTABLES_LIBDIR=%q exec %q %s "$@"\n' \
+      "$lib" "$lib/xtables" "$home/usr/sbin/xtables-nft-multi" "$name" >"out/path/$name"
+    chmod +x "out/path/$name"
+  done
+}
+
 parts=("$@")
 ((${#parts[@]})) || parts=(kubernetes helm s3 flink-1.20 flink-2.3 avro java lint)
 mkdir -p "$SAVEGATE_TOOLS"
@@ -127,6 +151,11 @@ for part in "${parts[@]}"; do
       need_maven
       ;;
     java) need_jdk ;;
+    images) need jq jq ;;
+    node)
+      need kubelet kubernetes-node
+      need coredns coredns
+      ;;
     lint)
       need shellcheck shellcheck
       { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1 || programs+=(rust=1.95)
@@ -144,6 +173,8 @@ for part in "${parts[@]}"; do
       provide "$SAVEGATE_TOOLS/jars/s3-1.20" maven copy -Dartifact=org.apache.flink:flink-s3-fs-presto:1.20.0
       provide "$SAVEGATE_TOOLS/jars/s3-2.3" maven copy -Dartifact=org.apache.flink:flink-s3-fs-presto:2.3.0
       ;;
+    images) provide "$SAVEGATE_TOOLS/busybox" unpack_debs busybox-static ;;
+    node) provide "$SAVEGATE_TOOLS/node" download_container_runtime ;;
     avro)
       provide "$SAVEGATE_TOOLS/jars/avro-1.20" download_avro 1.20.3
       provide "$SAVEGATE_TOOLS/jars/avro-2.3" download_avro 2.3.0

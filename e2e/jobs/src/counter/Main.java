@@ -24,7 +24,7 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  *
  * --output DIR               required
  * --name NAME                the job's name (counter)
- * --version LABEL            the first word of each line (v1)
+ * --version LABEL            the first word of each line ($JOB_VERSION, else v1)
  * --uid UID                  of the keyed counter (count)
  * --tally-uid UID            of the stateful operator chained to it (tally)
  * --no-uids                  lets Flink generate every operator ID
@@ -106,7 +106,7 @@ public final class Main {
 
     private DataStream<String> count(DataStream<Long> numbers) {
         KeyedStream<Long, Long> keyed = numbers.keyBy(Numbers::key, Types.LONG);
-        String version = options.get("version", "v1");
+        String version = options.get("version", System.getenv().getOrDefault("JOB_VERSION", "v1"));
         SingleOutputStreamOperator<String> lines =
                 options.get("backend", "hashmap").equals("forst")
                         ? AsyncCounter.apply(keyed, version)
