@@ -1,0 +1,34 @@
+{{- define "savegate.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-savegate" .Release.Name) (contains "savegate" .Release.Name) -}}
+{{- $name | replace "." "-" | trunc 55 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* For what lies outside the release's namespace, where two releases of one name would collide. */}}
+{{- define "savegate.globalName" -}}
+{{ include "savegate.name" . }}.{{ .Release.Namespace }}
+{{- end -}}
+
+{{- define "savegate.serviceAccount" -}}
+{{- if .Values.serviceAccount.create -}}
+{{ .Values.serviceAccount.name | default (include "savegate.name" .) }}
+{{- else -}}
+{{ required "set serviceAccount.name when serviceAccount.create is false" .Values.serviceAccount.name }}
+{{- end -}}
+{{- end -}}
+
+{{- define "savegate.selector" -}}
+app.kubernetes.io/name: savegate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "savegate.labels" -}}
+{{ include "savegate.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{- define "savegate.subjects" -}}
+- kind: ServiceAccount
+  name: {{ include "savegate.serviceAccount" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+{{- end -}}

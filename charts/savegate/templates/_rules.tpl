@@ -1,0 +1,32 @@
+{{/* What the controller may do where it watches. docs/install.md gives the reason for each. */}}
+{{- define "savegate.rules" -}}
+- apiGroups: [savegate.dev]
+  resources: [flinkjobupgrades]
+  verbs: [get, list, watch, patch]
+- apiGroups: [savegate.dev]
+  resources: [flinkjobupgrades/status]
+  verbs: [update]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+- apiGroups: [""]
+  resources: [services, secrets]
+  verbs: [get]
+{{- if has "application" .Values.rbac.targets }}
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, patch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, create, patch, delete]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, create, delete]
+- apiGroups: [""]
+  resources: [pods, events]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+{{- end }}
+{{- end -}}

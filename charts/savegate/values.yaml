@@ -1,0 +1,58 @@
+image:
+  repository: savegate
+  # The chart's appVersion if empty. TAG@sha256:DIGEST pins the image.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The namespaces whose FlinkJobUpgrades this release serves, and the only ones where it has rights.
+# Empty for the whole cluster.
+watchNamespaces: []
+
+# URI prefixes that resources may name besides object stores and https, such as http://artifacts.build.svc
+allow: []
+
+crds:
+  # Turn this off in every release but one. The definitions stay when the chart is uninstalled.
+  install: true
+
+rbac:
+  create: true
+  # The kinds of target that the controller gets rights for.
+  targets: [session, application]
+  # Adds FlinkJobUpgrades to Kubernetes' own view, edit and admin roles.
+  aggregate: true
+
+serviceAccount:
+  create: true
+  # Named after the release if empty.
+  name: ""
+  # For workload identity: eks.amazonaws.com/role-arn, iam.gke.io/gcp-service-account,
+  # or azure.workload.identity/client-id.
+  annotations: {}
+
+# Azure's workload identity also needs azure.workload.identity/use: "true" here.
+podLabels: {}
+podAnnotations: {}
+
+# Settings and static keys for the object stores: AWS_*, GOOGLE_* and AZURE_*.
+env: []
+envFrom: []
+
+# For key files, private certificate authorities, or state on a shared file system.
+volumes: []
+volumeMounts: []
+
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {memory: 1Gi}
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+serviceMonitor:
+  # Needs the Prometheus Operator's definitions.
+  enabled: false
+  labels: {}

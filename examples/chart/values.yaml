@@ -1,0 +1,12 @@
+service: flink-jobmanager
+jobName: orders
+
+# The version to run. Change it for each release.
+to:
+  jar: s3://my-bucket/jars/counter.jar
+  args: [--name, orders, --output, /data/output, --version, v3]
+
+# What ran before the first release, to roll back to. Later releases remember their predecessor.
+from:
+  jar: s3://my-bucket/jars/counter.jar
+  args: [--name, orders, --output, /data/output, --version, v2]
