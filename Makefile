@@ -7,19 +7,24 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 
 # End-to-end tests mostly wait for Flink, so more of them run at once than there are cores.
 THREADS ?= 4
+# Each test on the node starts JVMs of its own.
+NODE_THREADS ?= 2
 # Part of a test's name.
 ONLY ?=
 
 .NOTPARALLEL:
-.PHONY: test lint unit e2e demo crds build rust
+.PHONY: test lint unit e2e e2e-node demo crds build rust
 
 test: lint unit e2e
+	@if [[ -n $$CI ]] || e2e/node.sh check; then $(MAKE) e2e-node; \
+	else echo "SKIPPED: the tests on real pods, for the reason above. All others passed." >&2; fi
 
 lint: rust
-	e2e/tools.sh lint java flink-1.20 flink-2.3
+	e2e/tools.sh lint helm java flink-1.20 flink-2.3
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test e2e -- -D warnings
-	shellcheck --external-sources .ci/run $$(find e2e probe -name '*.sh')
+	shellcheck --external-sources .ci/run $$(find e2e packaging probe -name '*.sh')
+	helm lint --quiet --strict charts/savegate examples/chart
 	probe/build.sh --check
 	for flink in 1.20 2.3; do for jobs in e2e/jobs/src/*; do e2e/jobs/build.sh $$flink $${jobs##*/} || exit; done; done
 
@@ -27,8 +32,14 @@ unit: rust
 	cargo test --locked
 
 e2e: rust
+	e2e/tools.sh helm
 	cargo test --locked --test e2e --no-run
 	e2e/stack.sh run cargo test --locked --test e2e -- --test-threads $(THREADS) $(ONLY)
+
+e2e-node: rust
+	e2e/node.sh check
+	cargo test --locked --test e2e --no-run
+	e2e/node.sh run cargo test --locked --offline --test e2e -- --ignored --test-threads $(NODE_THREADS) $(ONLY)
 
 demo: $(if $(SAVEGATE_BIN),,build)
 	@e2e/stack.sh --only kubernetes,flink-2.3 run e2e/demo.sh $(or $(SAVEGATE_BIN),$(TARGET)/debug/savegate)
@@ -36,6 +47,7 @@ demo: $(if $(SAVEGATE_BIN),,build)
 crds: build
 	mkdir -p crds
 	$(TARGET)/debug/savegate crds >crds/flinkjobupgrades.yaml
+	cp crds/*.yaml charts/savegate/definitions
 
 build: rust
 	cargo build --locked

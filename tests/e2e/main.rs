@@ -1,8 +1,12 @@
 //! Tests against real Kubernetes, Flink and S3. `make e2e` starts those and runs this.
+//! Those that need real pods are ignored there, and run by `make e2e-node`.
 
 #[macro_use]
 mod harness;
 
+mod chart;
+mod chart_session;
+mod chart_values;
 mod plain_flink;
 mod session;
 mod session_failures;

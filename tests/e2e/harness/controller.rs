@@ -34,7 +34,7 @@ impl Drop for Controller {
     }
 }
 
-fn install_crds() {
+pub fn install_crds() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let crds = concat!(env!("CARGO_MANIFEST_DIR"), "/crds");

@@ -2,6 +2,7 @@
 
 mod controller;
 pub mod flink;
+pub mod node;
 pub mod output;
 pub mod proxy;
 pub mod scenario;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+pub use node::Node;
 pub use scenario::Scenario;
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
@@ -34,6 +36,22 @@ macro_rules! on_flink {
             $(#[test]
             fn $test() {
                 super::$scenario(&$crate::harness::Scenario::new(stringify!($scenario), $version));
+            })+
+        }
+    };
+}
+
+/// Makes a test of a `fn name(t: &Node)`, or several of one that takes further arguments.
+macro_rules! on_node {
+    ($scenario:ident) => {
+        on_node!($scenario, on_node());
+    };
+    ($scenario:ident, $($test:ident($($argument:expr),*)),+) => {
+        mod $scenario {
+            $(#[test]
+            #[ignore = "needs real pods: make e2e-node"]
+            fn $test() {
+                super::$scenario(&$crate::harness::Node::new(stringify!($scenario)) $(, $argument)*);
             })+
         }
     };

@@ -9,7 +9,21 @@ use super::eventually;
 /// As in `Numbers.java`.
 const KEYS: u64 = 4;
 
-pub struct Output(pub PathBuf);
+pub struct Output<S = PathBuf>(pub S);
+
+pub trait Source {
+    /// The text of all committed files.
+    fn committed(&self) -> String;
+}
+
+impl Source for PathBuf {
+    fn committed(&self) -> String {
+        let files = fs::read_dir(self).into_iter().flatten().map(Result::unwrap);
+        // The sink hides a file behind a dot until it commits it.
+        let files = files.filter(|file| !file.file_name().to_string_lossy().starts_with('.'));
+        files.map(|file| fs::read_to_string(file.path()).unwrap()).collect()
+    }
+}
 
 #[derive(Debug)]
 pub struct Line {
@@ -28,16 +42,10 @@ pub struct Verdict {
     pub miscounted: Vec<u64>,
 }
 
-impl Output {
+impl<S: Source> Output<S> {
     /// The committed lines, in the order of the input.
     pub fn lines(&self) -> Vec<Line> {
-        let mut lines = Vec::new();
-        for file in fs::read_dir(&self.0).into_iter().flatten().map(Result::unwrap) {
-            // The sink hides a file behind a dot until it commits it.
-            if !file.file_name().to_string_lossy().starts_with('.') {
-                lines.extend(fs::read_to_string(file.path()).unwrap().lines().map(parse));
-            }
-        }
+        let mut lines: Vec<_> = self.0.committed().lines().map(parse).collect();
         lines.sort_by_key(|line| line.number);
         lines
     }

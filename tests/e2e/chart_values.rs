@@ -1,0 +1,105 @@
+//! What the chart makes of its values. These need Helm, and no cluster.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::node::repository;
+use crate::harness::{must, run};
+
+fn render(values: &Value) -> Result<Vec<Value>, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, values.to_string()).unwrap();
+    let mut helm = Command::new("helm");
+    helm.args(["template", "ops", &repository("charts/savegate"), "--namespace=platform", "-f"]);
+    let yaml = run(helm.arg(file.path()))?;
+    Ok(yaml.split("\n---\n").map(|object| serde_saphyr::from_str(object).unwrap()).collect())
+}
+
+#[track_caller]
+fn only<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    let found: Vec<_> = objects.iter().filter(|object| object["kind"] == kind).collect();
+    assert_eq!(found.len(), 1, "{kind}");
+    found[0]
+}
+
+#[test]
+fn the_chart_holds_the_definition_that_the_binary_prints() {
+    let printed = must(run(Command::new(env!("CARGO_BIN_EXE_savegate")).arg("crds")));
+    let printed: Value = serde_saphyr::from_str(&printed).unwrap();
+    let objects = must(render(&json!({})));
+    // Helm writes 1.0 as 1.
+    let text =
+        |definition: &Value| definition["spec"].to_string().replace(".0,", ",").replace(".0}", "}");
+    assert!(text(only(&objects, "CustomResourceDefinition")) == text(&printed), "run `make crds`");
+    assert!(!json!(objects).to_string().contains("helm.sh/hook"));
+}
+
+#[test]
+fn identity_and_settings_reach_the_pod() {
+    let values = json!({
+        "image": {"repository": "team/savegate", "tag": "1@sha256:abc"},
+        "serviceAccount": {"name": "flink-ops", "annotations": {"azure.workload.identity/client-id": "7"}},
+        "podLabels": {"azure.workload.identity/use": "true", "app.kubernetes.io/name": "other"},
+        "env": [{"name": "AWS_REGION", "value": "eu-north-1"}],
+        "allow": ["file:", "http://jars.build/a: b"],
+        "volumes": [{"name": "state", "emptyDir": {}}],
+        "volumeMounts": [{"name": "state", "mountPath": "/state"}],
+        "priorityClassName": "high",
+    });
+    let objects = must(render(&values));
+    let (account, pod) =
+        (only(&objects, "ServiceAccount"), &only(&objects, "Deployment")["spec"]["template"]);
+    let container = &pod["spec"]["containers"][0];
+
+    assert_eq!(account["metadata"]["annotations"], values["serviceAccount"]["annotations"]);
+    assert_eq!(pod["spec"]["serviceAccountName"], "flink-ops");
+    assert_eq!(only(&objects, "ClusterRoleBinding")["subjects"][0]["name"], "flink-ops");
+    assert_eq!(pod["metadata"]["labels"]["azure.workload.identity/use"], "true");
+    assert_eq!(pod["metadata"]["labels"]["app.kubernetes.io/name"], "savegate");
+    assert_eq!(pod["spec"]["priorityClassName"], "high");
+    assert_eq!(pod["spec"]["volumes"][1], values["volumes"][0]);
+    assert_eq!(container["volumeMounts"][1], values["volumeMounts"][0]);
+    assert_eq!(container["image"], "team/savegate:1@sha256:abc");
+    assert_eq!(container["env"], values["env"]);
+    assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true);
+    let allow = [json!("--allow=file:"), json!("--allow=http://jars.build/a: b")];
+    assert!(container["args"].as_array().unwrap().ends_with(&allow), "{}", container["args"]);
+}
+
+#[test]
+fn a_release_for_some_namespaces_makes_nothing_cluster_wide() {
+    let values = json!({"watchNamespaces": ["shop", "123"], "crds": {"install": false}});
+    for object in must(render(&values)) {
+        let namespace = object["metadata"]["namespace"].as_str();
+        assert!(matches!(namespace, Some("platform" | "shop" | "123")), "{object:#}");
+    }
+}
+
+#[test]
+fn the_service_monitor_finds_the_metrics_port() {
+    let values = json!({"serviceMonitor": {"enabled": true, "labels": {"release": "prometheus"}}});
+    let objects = must(render(&values));
+    let (monitor, service) = (only(&objects, "ServiceMonitor"), only(&objects, "Service"));
+    assert_eq!(monitor["metadata"]["labels"]["release"], "prometheus");
+    assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
+    for (label, value) in monitor["spec"]["selector"]["matchLabels"].as_object().unwrap() {
+        assert_eq!(&service["metadata"]["labels"][label], value);
+    }
+}
+
+#[test]
+fn a_mistake_in_the_values_is_named() {
+    for (values, named) in [
+        (json!({"watchNamespace": ["shop"]}), "'watchNamespace' not allowed"),
+        (json!({"watchNamespaces": [""]}), "/watchNamespaces/0"),
+        (json!({"allow": ["jars.build"]}), "/allow/0"),
+        (json!({"rbac": {"targets": ["sessions"]}}), "/rbac/targets/0"),
+        (json!({"podLabels": {"azure.workload.identity/use": true}}), "want string"),
+        (json!({"serviceAccount": {"create": false}}), "set serviceAccount.name"),
+    ] {
+        let error = render(&values).unwrap_err();
+        assert!(error.contains(named), "{error}");
+    }
+}
