@@ -143,7 +143,7 @@ await_more_from v2
 check_output
 echo
 say "The count carries on, and no record is missing or doubled:"
-output | awk '$2 == 0' | grep -m 1 -B 2 -A 1 '^v2 ' | describe_counts
+output | awk '$2 == 0' | grep -B 2 '^v2 ' | sed -n 1,4p | describe_counts
 
 heading "2. A changed uid"
 say "v3 changes the counter's uid from 'count' to 'counter'. Flink would reject it, after v2 had stopped."
