@@ -1,6 +1,8 @@
 //! The memory of an attempt under way. All of it is stored before it is used, so that another
 //! process can carry on from any point.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -87,6 +89,18 @@ pub struct Cluster {
     pub state_backend: String,
     /// For how long its REST API may repeat an old answer.
     pub cache_time: Period,
+    /// How its workloads stood, for a target that has some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<WorkloadMarks>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadMarks {
+    /// A digest of the pod templates, which may hold secrets.
+    pub templates: String,
+    /// How often each JobManager pod had restarted, by its UID.
+    pub job_managers: BTreeMap<String, i32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

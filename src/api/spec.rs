@@ -30,6 +30,14 @@ use super::{Period, Status, TargetSpec, Version, Waiver, is_default};
         .message("a session target needs to.jar"),
     validation = Rule::new("!has(self.target.session) || !has(self.from) || has(self.from.jar)")
         .message("a session target needs from.jar, if from is given"),
+    validation = Rule::new("!has(self.target.session) || !(has(self.to.image) || has(self.to.patch))")
+        .message("a session target has no pods of its own, so it takes no to.image or to.patch"),
+    validation = Rule::new("!has(self.from) || !(has(self.from.image) || has(self.from.patch))")
+        .message("from takes no image or patch: a target with pods rolls back to its own"),
+    validation = Rule::new("!has(self.target.application) || !(has(self.to.jar) || has(self.to.sha256))")
+        .message("an application target takes no to.jar or to.sha256: the job comes with to.image"),
+    validation = Rule::new("!has(self.target.application) || !has(self.from)")
+        .message("an application target takes no from: it rolls back to its previous pod templates"),
 )]
 pub struct Spec {
     /// Where the job runs, always in this resource's own namespace. Name exactly one kind.

@@ -6,11 +6,32 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
-#[x_kube(validation = Rule::new("has(self.session)").message("name exactly one kind of target"))]
+#[x_kube(validation = Rule::new("has(self.session) != has(self.application)").message("name exactly one kind of target"))]
 pub struct TargetSpec {
     /// A job on a session cluster. Only Flink's REST API is used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<SessionTarget>,
+    /// A standalone application cluster: one job, in pods that are restarted for each version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub application: Option<ApplicationTarget>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApplicationTarget {
+    /// The Deployment or Job whose container runs `standalone-job`.
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub job_manager: String,
+    /// The Deployment whose container runs `taskmanager`.
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub task_manager: String,
+    /// The Service in front of the JobManager. Its port is the one named `rest`, else 8081, else
+    /// its only one.
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub service: String,
+    /// How to talk to a REST API that is behind TLS or a token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rest: Option<RestAccess>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]

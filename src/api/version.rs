@@ -18,6 +18,10 @@ pub struct Version {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = r"^[0-9a-fA-F]{64}$"))]
     pub sha256: Option<String>,
+    /// The image of the JobManager and the TaskManagers. It decides the Flink version too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024), regex(pattern = r"^\S+$"))]
+    pub image: Option<String>,
     /// The class with `main()`. The default is the one in the jar's manifest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
@@ -33,6 +37,11 @@ pub struct Version {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "super::free_form")]
     pub flink_configuration: Map<String, Value>,
+    /// Any other change to the pods. For an application target: `jobManager` and `taskManager`,
+    /// each with `replicas` and a strategic merge patch of its `template`.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "super::free_form")]
+    pub patch: Map<String, Value>,
 }
 
 impl Version {

@@ -12,6 +12,7 @@ pub struct Settings {
     pub cache_time: Period,
     pub savepoint_directory: Option<String>,
     pub state_backend: Option<String>,
+    pub high_availability: bool,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +45,8 @@ impl Flink {
                 "state.savepoints.dir",
             ]),
             state_backend: first(&["state.backend.type", "state.backend"]),
+            high_availability: first(&["high-availability.type", "high-availability"])
+                .is_some_and(|kind| !kind.eq_ignore_ascii_case("none")),
         })
     }
 }

@@ -35,6 +35,15 @@ impl JobSummary {
         job_state(&self.state)
     }
 
+    /// Whether Flink has yet to build the job's graph and read its savepoint.
+    pub fn is_initializing(&self) -> bool {
+        self.state == "INITIALIZING"
+    }
+
+    pub fn any_task_ran(&self) -> bool {
+        self.tasks.running > 0 || self.tasks.finished > 0
+    }
+
     pub fn all_tasks_running(&self) -> bool {
         let Tasks { total, running, finished } = self.tasks;
         self.state() == JobState::Running
@@ -130,6 +139,7 @@ impl Flink {
             restarts: 0,
             trouble: None,
             checkpoints: None,
+            needs_workers: false,
             revivable: false,
         };
         // The overview leaves out a job whose JobMaster is slow to answer.

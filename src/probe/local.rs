@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
-use super::{Error, JAR, REPORT_MARK, Request};
+use super::{Error, JAR, Request, report_from_output};
 use crate::gate::Report;
 
 const LAUNCHER_CLASS: &str = "dev.savegate.probe.Launcher";
@@ -49,8 +49,8 @@ pub async fn run_local(flink_home: &Path, request: &Request) -> Result<Report, E
         .map_err(|source| Error::NoJava { java, source })?;
 
     let stdout = String::from_utf8_lossy(&output.stdout);
-    match stdout.lines().rev().find_map(|line| line.strip_prefix(REPORT_MARK)) {
-        Some(json) => Ok(serde_json::from_str(json)?),
+    match report_from_output(&stdout) {
+        Some(report) => report,
         None => {
             let stderr = String::from_utf8_lossy(&output.stderr);
             let said: Vec<&str> = stderr.lines().chain(stdout.lines()).take(5).collect();

@@ -47,6 +47,12 @@ pub fn report_from_plan(plan: &serde_json::Value) -> Result<Report, Error> {
     Ok(serde_json::from_str(json.ok_or(Error::NoReport)?)?)
 }
 
+/// Takes the report out of what the launcher printed.
+pub fn report_from_output(output: &str) -> Option<Result<Report, Error>> {
+    let json = output.lines().rev().find_map(|line| line.strip_prefix(REPORT_MARK))?;
+    Some(serde_json::from_str(json).map_err(Error::from))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

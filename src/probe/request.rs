@@ -70,7 +70,7 @@ impl Request {
         self.to_json().as_bytes().chunks(ARGUMENT_BYTES).map(|piece| BASE64.encode(piece)).collect()
     }
 
-    pub(super) fn to_json(&self) -> String {
+    pub fn to_json(&self) -> String {
         json!({
             "jar": self.jar,
             "entryClass": self.entry_class,

@@ -1,8 +1,11 @@
 //! Stop, start and observe, for each way of running Flink.
 
+mod application;
 mod credentials;
 mod endpoint;
 mod faults;
+mod pods;
+mod probe_job;
 mod running;
 mod session;
 mod uploads;
@@ -74,6 +77,9 @@ impl Targets {
     }
 
     pub async fn open(&self, namespace: &str, spec: &Spec) -> Result<Box<dyn Target>, Fault> {
+        if let Some(target) = &spec.target.application {
+            return Ok(Box::new(application::Application::open(self, namespace, target).await?));
+        }
         match &spec.target.session {
             Some(target) => Ok(Box::new(session::Session::open(self, namespace, target).await?)),
             None => Err(Fault::lasting(

@@ -6,7 +6,9 @@ use crate::api::{Attempt, Cluster, Rehearsal, SnapshotRef, Spec, Version};
 use crate::flink::{Flink, JobSummary};
 use crate::probe::{Request, SavedHeaders};
 use crate::storage::{Depth, ErrorKind, Location, Storage};
-use crate::upgrade::{Code, Fault, FoundJob, JobState, Operation, Search, StopView, Survey};
+use crate::upgrade::{
+    Code, Fault, FoundJob, JobState, Operation, Revival, Search, StopView, Survey,
+};
 
 pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
     let (settings, jobs) = tokio::try_join!(flink.settings(), flink.jobs())?;
@@ -32,6 +34,7 @@ pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Surve
             flink_version: settings.flink_version,
             state_backend: state_backend.unwrap_or_default(),
             cache_time: settings.cache_time,
+            workloads: None,
         },
         savepoint_directory: settings.savepoint_directory,
         job,
@@ -82,8 +85,14 @@ pub async fn stop_view(
     job: JobState,
     operation: Operation,
 ) -> Result<StopView, Fault> {
-    let mut view =
-        StopView { job, operation, written: None, last_checkpoint: None, revivable: false };
+    let mut view = StopView {
+        job,
+        operation,
+        written: None,
+        last_checkpoint: None,
+        revivable: false,
+        revival: Revival::No,
+    };
     if job.is_active() {
         return Ok(view);
     }

@@ -36,4 +36,8 @@ crate::api::codes! {
     OutputMayRepeat,
     DecisionNeeded,
     FindingsOmitted,
+    ProbePodFailed,
+    WorkloadChanged,
+    OldVersionRevived,
+    RestartRewinds,
 }

@@ -66,6 +66,8 @@ fn observed(mut run: Run, view: JobView) -> Decision {
             () => "No checkpoint has completed",
         })));
         rollback::give_up(run.with(finding), Some(&view))
+    } else if view.needs_workers {
+        run.perform(Effect::Start)
     } else if restored && stable {
         // Asked for only now, because the first checkpoint closes the way back.
         let since = run.attempt.progress.steady_since.as_ref().map_or(0, |t| t.0.as_millisecond());

@@ -145,6 +145,17 @@ pub struct StopView {
     pub last_checkpoint: Option<SnapshotRef>,
     /// Whether something would start the ended job again.
     pub revivable: bool,
+    pub revival: Revival,
+}
+
+/// Whether the old version has come back after its stop, as a restarted JobManager's does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Revival {
+    No,
+    /// It has, or is about to, and would find workers.
+    Looming,
+    /// It has no workers now, but may have processed records since the savepoint.
+    MayHaveRun,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -157,6 +168,8 @@ pub struct JobView {
     pub trouble: Option<String>,
     /// `None` where the job's history is lost.
     pub checkpoints: Option<Checkpoints>,
+    /// Whether the start is half done: the job is there, and its workers are yet to be started.
+    pub needs_workers: bool,
     pub revivable: bool,
 }
 

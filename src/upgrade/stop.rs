@@ -1,6 +1,6 @@
 //! Stopping the old job. A stop cannot be taken back, so its outcome is followed until known.
 
-use super::{Code, Decision, Effect, JobState, Observation, Operation, Run, StopView};
+use super::{Code, Decision, Effect, JobState, Observation, Operation, Revival, Run, StopView};
 use crate::api::{Finding, Period, SnapshotRef, Step};
 
 /// How long a JobManager that has just taken over gets to recover the job.
@@ -9,8 +9,13 @@ const RECOVERY_TIME: Period = Period::seconds(10);
 pub fn stop(mut run: Run, observation: Observation) -> Decision {
     run.note_answer(&observation);
     match observation {
+        Observation::Stop(view) if view.revival == Revival::Looming => run.perform(Effect::Cancel),
+        Observation::Stop(view) if view.revival == Revival::MayHaveRun => revived(run, view),
         Observation::Stop(view) if view.job.is_active() => still_active(run, view),
         Observation::Stop(view) => ended(run, view),
+        Observation::Fault(fault) if fault.is_final() && !was_sent(&run) => {
+            run.with(*fault.finding).refuse()
+        }
         other if run.is_overdue() && !was_sent(&run) => {
             let finding = run.timed_out(Some(&other.into_trouble().message));
             run.with(finding.with_fix("Change retryNonce to try again.")).refuse()
@@ -21,6 +26,15 @@ pub fn stop(mut run: Run, observation: Observation) -> Decision {
 
 fn was_sent(run: &Run) -> bool {
     run.attempt.progress.unanswered > 0 || run.attempt.progress.rejection.is_some()
+}
+
+fn revived(mut run: Run, view: StopView) -> Decision {
+    let message = "The JobManager restarted after the stop's savepoint was written, so the old \
+                   version may have processed records since, from older state or none.";
+    let finding = Finding::error(Code::OldVersionRevived, message)
+        .with_fix("Check the job's output since the stop, then choose how to go on.");
+    run.status.savepoint = view.written;
+    run.with(finding).fail_stopped()
 }
 
 fn still_active(mut run: Run, view: StopView) -> Decision {

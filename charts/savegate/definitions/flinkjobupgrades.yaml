@@ -131,6 +131,15 @@ spec:
                       are refused.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  image:
+                    description: >-
+                      The image of the JobManager and the TaskManagers. It decides the Flink version
+                      too.
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    pattern: ^\S+$
+                    type: string
                   jar:
                     description: "The job's jar: an `s3`, `gs`, `abfss` or `https` URI."
                     maxLength: 4096
@@ -144,6 +153,10 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  patch:
+                    description: "Any other change to the pods. For an application target: `jobManager` and `taskManager`, each with `replicas` and a strategic merge patch of its `template`."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   sha256:
                     description: The SHA-256 that the jar must have, as 64 hex digits.
                     nullable: true
@@ -219,6 +232,57 @@ spec:
                   Where the job runs, always in this resource's own namespace. Name exactly one
                   kind.
                 properties:
+                  application:
+                    description: "A standalone application cluster: one job, in pods that are restarted for each version."
+                    nullable: true
+                    properties:
+                      jobManager:
+                        description: The Deployment or Job whose container runs `standalone-job`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      rest:
+                        description: How to talk to a REST API that is behind TLS or a token.
+                        nullable: true
+                        properties:
+                          secretName:
+                            description: >-
+                              A Secret in this namespace, with any of `ca.crt` (the authority to trust),
+                              `tls.crt` and `tls.key` (a client certificate), and `token` (a bearer token).
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          serverName:
+                            description: The name in the server's certificate, where that is not `SERVICE.NAMESPACE.svc`.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-zA-Z]([-.a-zA-Z0-9]*[a-zA-Z0-9])?$
+                            type: string
+                          tls:
+                            description: >-
+                              Whether the Service speaks TLS. The default is true if the Secret holds a
+                              certificate.
+                            nullable: true
+                            type: boolean
+                        type: object
+                      service:
+                        description: >-
+                          The Service in front of the JobManager. Its port is the one named `rest`, else
+                          8081, else its only one.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      taskManager:
+                        description: The Deployment whose container runs `taskmanager`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - jobManager
+                    - service
+                    - taskManager
+                    type: object
                   session:
                     description: A job on a session cluster. Only Flink's REST API is used.
                     nullable: true
@@ -284,7 +348,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: name exactly one kind of target
-                  rule: has(self.session)
+                  rule: has(self.session) != has(self.application)
               to:
                 description: The next version. If it equals what runs, nothing restarts.
                 properties:
@@ -306,6 +370,15 @@ spec:
                       are refused.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  image:
+                    description: >-
+                      The image of the JobManager and the TaskManagers. It decides the Flink version
+                      too.
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    pattern: ^\S+$
+                    type: string
                   jar:
                     description: "The job's jar: an `s3`, `gs`, `abfss` or `https` URI."
                     maxLength: 4096
@@ -319,6 +392,10 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  patch:
+                    description: "Any other change to the pods. For an application target: `jobManager` and `taskManager`, each with `replicas` and a strategic merge patch of its `template`."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   sha256:
                     description: The SHA-256 that the jar must have, as 64 hex digits.
                     nullable: true
@@ -342,6 +419,14 @@ spec:
               rule: "!has(self.target.session) || has(self.to.jar)"
             - message: a session target needs from.jar, if from is given
               rule: "!has(self.target.session) || !has(self.from) || has(self.from.jar)"
+            - message: a session target has no pods of its own, so it takes no to.image or to.patch
+              rule: "!has(self.target.session) || !(has(self.to.image) || has(self.to.patch))"
+            - message: "from takes no image or patch: a target with pods rolls back to its own"
+              rule: "!has(self.from) || !(has(self.from.image) || has(self.from.patch))"
+            - message: "an application target takes no to.jar or to.sha256: the job comes with to.image"
+              rule: "!has(self.target.application) || !(has(self.to.jar) || has(self.to.sha256))"
+            - message: "an application target takes no from: it rolls back to its previous pod templates"
+              rule: "!has(self.target.application) || !has(self.from)"
           status:
             default:
               observedGeneration: -1
@@ -402,6 +487,23 @@ spec:
                       stateBackend:
                         description: The state backend of the job that was found, as Flink names it.
                         type: string
+                      workloads:
+                        description: How its workloads stood, for a target that has some.
+                        nullable: true
+                        properties:
+                          jobManagers:
+                            additionalProperties:
+                              format: int32
+                              type: integer
+                            description: How often each JobManager pod had restarted, by its UID.
+                            type: object
+                          templates:
+                            description: A digest of the pod templates, which may hold secrets.
+                            type: string
+                        required:
+                        - jobManagers
+                        - templates
+                        type: object
                     required:
                     - cacheTime
                     - flinkVersion

@@ -1,0 +1,212 @@
+//! A started job, as Flink and the pods tell it together.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+
+use super::workload::Workload;
+use super::{Application, check_unedited, restart};
+use crate::api::{Attempt, Role, Step};
+use crate::target::pods::{self, Restarts};
+use crate::upgrade::{Checkpoints, Code, Fault, JobState, JobView};
+
+pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fault> {
+    let workloads = app.load().await?;
+    let (job_id, task_manager) = (attempt.subject_job_id(), &workloads.task_manager);
+    if attempt.step != Step::Confirm && !restart::are_gone(app, &[task_manager]).await? {
+        return Ok(unseen(JobState::Changing));
+    }
+    if attempt.step == Step::Clear {
+        return Ok(unseen(JobState::Cancelled));
+    }
+    // Asked first, so that a restart that the pods do not show cannot be behind the answer.
+    let answer = app.flink.job(job_id).await.map_err(Fault::from);
+    let job_managers = Pods::of(app, &workloads.job_manager, attempt).await?;
+    let memory = task_manager.memory.as_ref().filter(|_| task_manager.was_started_for(job_id));
+    let history = match memory {
+        None => History::NothingRan,
+        Some(memory) if pods::starts_between(&memory.job_managers, &job_managers.restarts) == 0 => {
+            History::Whole
+        }
+        Some(_) if answer.is_err() => History::Unknown,
+        Some(_) if app.flink.settings().await?.high_availability => History::Recovered,
+        Some(_) => History::Lost,
+    };
+    let crashes = job_managers.crashes();
+
+    if attempt.step == Step::Cancel {
+        let may_answer =
+            history != History::NothingRan && crashes <= attempt.inputs.confirm.max_restarts;
+        let checkpoints = match answer {
+            Err(fault) if may_answer => return Err(fault),
+            answer => history.checkpoints(answer.ok().and_then(|view| view.checkpoints), job_id),
+        };
+        return Ok(JobView { checkpoints, ..unseen(JobState::Cancelled) });
+    }
+    check_unedited(&workloads, attempt, attempt.role)?;
+    if history == History::Lost {
+        let message = "The JobManager restarted without high availability, which rewinds the job.";
+        return Err(Fault::lasting(
+            Code::HistoryLost,
+            message,
+            "Find out from its pod why it did.",
+        ));
+    }
+    let mut view = match answer {
+        Ok(view) if view.state != JobState::Missing => JobView { revivable: true, ..view },
+        Ok(_) => troubled("The JobManager is up and does not have the job".into()),
+        Err(fault) => troubled(fault.finding.message),
+    };
+    if history == History::NothingRan && view.name.is_some() && view.state.is_active() {
+        admit(app, job_id, &mut view).await?;
+    }
+    view.checkpoints = history.checkpoints(view.checkpoints, job_id);
+    let workers = Pods::of(app, task_manager, attempt).await?;
+    // A TaskManager's crash is usually a restart of the job too.
+    view.restarts =
+        view.restarts.max(workers.restarts.values().copied().max().unwrap_or(0)) + crashes;
+    let both = [&job_managers, &workers];
+    if let Some(cause) = both.iter().find_map(|pods| pods.first(pods::dead_end)) {
+        // The old version has nothing to fall back on, so it is given all its time.
+        view.state = if attempt.role == Role::New { JobState::Failed } else { view.state };
+        view.trouble = Some(cause);
+    } else if view.name.is_none() || view.trouble.is_none() {
+        view.trouble = both.iter().find_map(|pods| pods.trouble()).or(view.trouble);
+    }
+    Ok(view)
+}
+
+/// Asks for TaskManagers once the JobManager has read the savepoint, and has no other job.
+async fn admit(app: &Application, job_id: &str, view: &mut JobView) -> Result<(), Fault> {
+    let jobs = app.flink.jobs().await?;
+    match jobs.iter().find(|job| job.id != job_id && job.state().is_active()) {
+        Some(other) => {
+            view.state = JobState::Failed;
+            view.trouble = Some(format!("its JobManager has recovered job {} as well", other.id));
+        }
+        None => {
+            view.needs_workers =
+                jobs.iter().any(|job| job.state().is_active() && !job.is_initializing())
+        }
+    }
+    Ok(())
+}
+
+fn unseen(state: JobState) -> JobView {
+    JobView {
+        state,
+        name: None,
+        all_tasks_running: false,
+        restarts: 0,
+        trouble: None,
+        checkpoints: None,
+        needs_workers: false,
+        revivable: true,
+    }
+}
+
+fn troubled(cause: String) -> JobView {
+    JobView { trouble: Some(cause), ..unseen(JobState::Changing) }
+}
+
+/// How much of the job's life the JobManager can speak for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum History {
+    /// No TaskManager has been started.
+    NothingRan,
+    Whole,
+    /// It has restarted, and HA has given it the job's latest checkpoint.
+    Recovered,
+    /// It has restarted, and does not answer.
+    Unknown,
+    Lost,
+}
+
+impl History {
+    fn checkpoints(self, told: Option<Checkpoints>, job_id: &str) -> Option<Checkpoints> {
+        match self {
+            Self::NothingRan => Some(told.unwrap_or_default()),
+            Self::Whole => told,
+            Self::Recovered => {
+                let told = told?;
+                let restored = told.restored.clone()?;
+                let own = restored.path.contains(job_id) || restored.path.starts_with('<');
+                Some(Checkpoints { completed: told.completed.or(own.then_some(restored)), ..told })
+            }
+            Self::Unknown | Self::Lost => None,
+        }
+    }
+}
+
+/// The pods of one workload that were made for the job in question.
+struct Pods<'a> {
+    workload: &'a Workload,
+    pods: Vec<Pod>,
+    restarts: Restarts,
+}
+
+impl<'a> Pods<'a> {
+    async fn of(
+        app: &Application,
+        workload: &'a Workload,
+        attempt: &Attempt,
+    ) -> Result<Self, Fault> {
+        let line = workload.side.renderer(&attempt.cluster).line(&workload.shape())?;
+        let mut pods = app.client.pods(workload).await?;
+        pods.retain(|pod| {
+            let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+            containers
+                .flat_map(|c| c.args.iter().flatten())
+                .any(|word| word.contains(attempt.job_id()))
+        });
+        Ok(Self { workload, restarts: pods::restarts(&pods, &line.container), pods })
+    }
+
+    /// A Job replaces a failed pod where a Deployment restarts its container.
+    fn crashes(&self) -> i32 {
+        let failed = self.pods.iter().filter(|pod| pods::has_ended(pod)).map(|_| 1);
+        self.restarts.values().copied().chain(failed).sum()
+    }
+
+    fn first(&self, cause: fn(&Pod) -> Option<String>) -> Option<String> {
+        self.pods.iter().find_map(|pod| Some(format!("Pod {}: {}", pod.name_any(), cause(pod)?)))
+    }
+
+    fn trouble(&self) -> Option<String> {
+        let mut conditions =
+            self.workload.object["status"]["conditions"].as_array().into_iter().flatten();
+        let refused = conditions.find(|condition| condition["type"] == "ReplicaFailure");
+        let refused = refused.and_then(|condition| condition["message"].as_str()).map(String::from);
+        self.first(pods::crash).or(self.first(pods::unschedulable)).or(refused)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::SnapshotRef;
+
+    /// `None` where the history is lost, else the path of the completed checkpoint, if any.
+    fn completed(history: History, restored: Option<&str>) -> Option<Option<String>> {
+        let snapshot =
+            |path: &str| SnapshotRef { path: path.into(), checkpoint_id: None, taken_at: None };
+        let told = restored
+            .map(|path| Checkpoints { restored: Some(snapshot(path)), ..Checkpoints::default() });
+        Some(history.checkpoints(told, "abc")?.completed.map(|checkpoint| checkpoint.path))
+    }
+
+    #[test]
+    fn a_silent_jobmanager_has_no_checkpoint_only_if_it_never_had_workers() {
+        assert_eq!(completed(History::NothingRan, None), Some(None));
+        for history in [History::Whole, History::Recovered, History::Unknown] {
+            assert_eq!(completed(history, None), None, "{history:?}");
+        }
+    }
+
+    #[test]
+    fn a_restarted_jobmanager_is_believed_only_under_ha() {
+        assert_eq!(completed(History::Lost, Some("s3://savepoint")), None);
+        assert_eq!(completed(History::Recovered, Some("s3://savepoint")), Some(None));
+        let own = "s3://checkpoints/abc/chk-9";
+        assert_eq!(completed(History::Recovered, Some(own)), Some(Some(own.into())));
+    }
+}

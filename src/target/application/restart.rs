@@ -1,0 +1,151 @@
+//! Taking the pods away, and bringing them back with another template.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::client::{SPARE_JOB, Workloads};
+use super::render::{Start, ha_name};
+use super::workload::{Memory, Workload};
+use super::{Application, Side, check_unedited, shape_for};
+use crate::api::{Attempt, Role, Step};
+use crate::target::pods::{self, Restarts};
+use crate::upgrade::{Code, Fault};
+
+const RELEASE_DEADLINE: Duration = Duration::from_secs(1);
+
+pub async fn retire(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
+    let workloads = app.load().await?;
+    retire_task_managers(app, &workloads, attempt).await?;
+    let job_manager = &workloads.job_manager;
+    if let Some(job) = &attempt.old_job_id
+        && attempt.role == Role::New
+        && job_manager.wants_pods()
+    {
+        // A JobManager puts its exit off until the stop's result has been read.
+        let release = app.flink.operation(job, &attempt.stop_trigger_id);
+        let _ = tokio::time::timeout(RELEASE_DEADLINE, release).await;
+    }
+    app.client.change(job_manager, &retired(job_manager, attempt)?).await
+}
+
+pub async fn retire_task_managers(
+    app: &Application,
+    workloads: &Workloads,
+    attempt: &Attempt,
+) -> Result<(), Fault> {
+    let mut next = retired(&workloads.task_manager, attempt)?;
+    if workloads.job_manager.is_job() {
+        let spare = retired(&workloads.job_manager, attempt)?.manifest();
+        next.object["metadata"]["annotations"][SPARE_JOB] = json!(spare.to_string());
+    }
+    app.client.change(&workloads.task_manager, &next).await
+}
+
+fn retired(workload: &Workload, attempt: &Attempt) -> Result<Workload, Fault> {
+    Ok(workload.retired(workload.memory_for(workload.side.renderer(&attempt.cluster), attempt)?))
+}
+
+/// Whether they have no pod that still runs, and will make none.
+pub async fn are_gone(app: &Application, workloads: &[&Workload]) -> Result<bool, Fault> {
+    for workload in workloads {
+        let object = &workload.object;
+        let noticed = workload.is_job()
+            || object["status"]["observedGeneration"].as_i64()
+                >= object["metadata"]["generation"].as_i64();
+        if workload.wants_pods()
+            || !noticed
+            || !app.client.pods(workload).await?.iter().all(pods::has_ended)
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The first call starts the JobManager, and the next its TaskManagers. Until then nothing can
+/// process a record, so a JobManager that crashes or has the wrong job has done no harm.
+pub async fn start(app: &Application, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
+    let (old, new) = prepare(app, attempt, savepoint).await.map_err(Fault::before_sending)?;
+    app.client.replace(&old, &new).await
+}
+
+async fn prepare(
+    app: &Application,
+    attempt: &Attempt,
+    savepoint: &str,
+) -> Result<(Workload, Workload), Fault> {
+    let workloads = app.load().await?;
+    check_unedited(&workloads, attempt, attempt.role)?;
+    let Workloads { job_manager, task_manager } = &workloads;
+    if workloads.both().iter().any(|workload| workload.object["spec"]["paused"] == true) {
+        return Err(Fault::unavailable(Code::WorkloadChanged, "Someone has paused a Deployment."));
+    }
+    if !job_manager.was_started_for(attempt.job_id()) {
+        if !are_gone(app, &workloads.both()).await? {
+            retire(app, attempt).await?;
+            return Err(Fault::unavailable(
+                Code::WorkloadChanged,
+                "Pods have come back, and must go first.",
+            ));
+        }
+        let next = started(app, job_manager, attempt, savepoint, Restarts::new()).await?;
+        return Ok((job_manager.clone(), next));
+    }
+    let mut next = task_manager.clone();
+    // A late copy of the first call must not do the work of the second.
+    if attempt.step == Step::Confirm && !task_manager.was_started_for(attempt.job_id()) {
+        let line = Side::JobManager.renderer(&attempt.cluster).line(&job_manager.shape())?;
+        let job_managers = pods::restarts(&app.client.pods(job_manager).await?, &line.container);
+        next = started(app, task_manager, attempt, savepoint, job_managers).await?;
+        if let Value::Object(annotations) = &mut next.object["metadata"]["annotations"] {
+            annotations.remove(SPARE_JOB);
+        }
+    }
+    Ok((task_manager.clone(), next))
+}
+
+async fn started(
+    app: &Application,
+    workload: &Workload,
+    attempt: &Attempt,
+    savepoint: &str,
+    job_managers: Restarts,
+) -> Result<Workload, Fault> {
+    let renderer = workload.side.renderer(&attempt.cluster);
+    let start = Start {
+        job_manager: &app.target.job_manager,
+        job_id: attempt.job_id(),
+        savepoint,
+        allow_non_restored_state: attempt.allow_non_restored_state,
+    };
+    let memory = Memory {
+        original: workload.original(renderer)?,
+        written: renderer.started(&shape_for(workload, attempt, attempt.role)?, &start)?,
+        job_id: Some(start.job_id.to_owned()),
+        job_managers,
+        ..workload.memory_for(renderer, attempt)?
+    };
+    // With the API server's defaults, which would otherwise look like someone's edit.
+    let written = app.client.rehearse(workload, &workload.running(memory.clone())).await?.shape();
+    Ok(workload.running(Memory { written, ..memory }))
+}
+
+/// Each start has HA data of its own, which nothing reads once another has taken its place.
+pub async fn forget_replaced_starts(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
+    let job_manager = app.load().await?.job_manager;
+    if !job_manager.was_started_for(attempt.job_id()) {
+        return Ok(());
+    }
+    let earlier =
+        Side::JobManager.renderer(&attempt.cluster).start_of(&job_manager.previous(attempt));
+    let rolled_back = (attempt.role == Role::Old).then(|| attempt.new_job_id.clone());
+    for job_id in earlier
+        .into_iter()
+        .chain(rolled_back)
+        .filter(|id| id.chars().all(|c| c.is_ascii_hexdigit()))
+    {
+        app.client.delete_ha_data(&ha_name(job_manager.name(), &job_id)).await?;
+    }
+    Ok(())
+}

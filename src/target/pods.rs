@@ -1,0 +1,110 @@
+//! What the status of pods says.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
+use kube::ResourceExt;
+
+/// Reasons for waiting that do not pass by themselves.
+const DEAD_ENDS: [&str; 6] = [
+    "ErrImageNeverPull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "RunContainerError",
+];
+
+/// How often one container of each pod has restarted, by the pod's UID.
+pub type Restarts = BTreeMap<String, i32>;
+
+pub fn container<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
+    containers(pod).find(|container| container.name == name)
+}
+
+fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    let lists = pod.status.iter().flat_map(|s| [&s.init_container_statuses, &s.container_statuses]);
+    lists.flatten().flatten()
+}
+
+pub fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|s| s.phase.as_deref()), Some("Succeeded" | "Failed"))
+}
+
+pub fn is_running(pod: &Pod, name: &str) -> bool {
+    let state = container(pod, name).and_then(|container| container.state.as_ref());
+    !has_ended(pod) && state.is_some_and(|state| state.running.is_some())
+}
+
+/// How the container ended, this time or the time before.
+pub fn last_exit(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    [&container.state, &container.last_state]
+        .into_iter()
+        .flatten()
+        .find_map(|s| s.terminated.as_ref())
+}
+
+pub fn restarts(pods: &[Pod], name: &str) -> Restarts {
+    let count = |pod| container(pod, name).map_or(0, |container| container.restart_count);
+    pods.iter().map(|pod| (pod.uid().unwrap_or_default(), count(pod))).collect()
+}
+
+/// How many processes have been started in between, in the same pods or in new ones.
+pub fn starts_between(before: &Restarts, now: &Restarts) -> i32 {
+    now.iter().map(|(pod, count)| count - before.get(pod).unwrap_or(&-1)).sum()
+}
+
+/// Why a container will not start unless someone acts.
+pub fn dead_end(pod: &Pod) -> Option<String> {
+    containers(pod).find_map(|container| {
+        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let reason = waiting.reason.as_deref().filter(|reason| DEAD_ENDS.contains(reason))?;
+        let message = waiting.message.as_deref().unwrap_or_default();
+        Some(format!("container {} cannot start ({reason}): {message}", container.name))
+    })
+}
+
+pub fn unschedulable(pod: &Pod) -> Option<String> {
+    let conditions = pod.status.as_ref()?.conditions.as_ref()?;
+    let condition = conditions.iter().find(|c| c.reason.as_deref() == Some("Unschedulable"))?;
+    Some(format!("it cannot be scheduled: {}", condition.message.as_deref().unwrap_or_default()))
+}
+
+/// A container's failure. Its termination message is left out, since that can be its log.
+pub fn crash(pod: &Pod) -> Option<String> {
+    containers(pod).find_map(|container| {
+        let exit = last_exit(container).filter(|exit| exit.exit_code != 0)?;
+        let (name, reason) = (&container.name, exit.reason.as_deref().unwrap_or("Error"));
+        Some(format!("container {name} exited with status {} ({reason})", exit.exit_code))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_replaced_pod_is_a_start_like_a_restarted_container() {
+        let of = |pods: &[(&str, i32)]| pods.iter().map(|&(uid, n)| (uid.into(), n)).collect();
+        let before = of(&[("a", 2)]);
+        let starts = |now: &[(&str, i32)]| starts_between(&before, &of(now));
+        assert_eq!(starts(&[("a", 2)]), 0);
+        assert_eq!(starts(&[("a", 3)]), 1);
+        assert_eq!(starts(&[("b", 0)]), 1);
+        assert_eq!(starts(&[("a", 2), ("b", 1)]), 2);
+    }
+
+    #[test]
+    fn only_a_lasting_wait_is_a_dead_end() {
+        let waiting = |reason: &str| {
+            let container = json!({"name": "fetch", "state": {"waiting": {"reason": reason}}});
+            let pod = json!({"status": {"initContainerStatuses": [container]}});
+            dead_end(&serde_json::from_value(pod).unwrap())
+        };
+        assert!(waiting("ImagePullBackOff").unwrap().starts_with("container fetch cannot start"));
+        assert_eq!(waiting("ErrImagePull"), None);
+        assert_eq!(waiting("ContainerCreating"), None);
+    }
+}
