@@ -61,7 +61,7 @@ on_node() {
 
 up() {
   check
-  "$e2e/tools.sh" kubernetes helm s3 flink-1.20 flink-2.3 images
+  "$e2e/tools.sh" kubernetes helm s3 flink-1.20 flink-2.3 images python
   SAVEGATE_E2E_NODE=$(mktemp -d -t savegate-node.XXXXXX)
   mkdir "$SAVEGATE_E2E_NODE/kubernetes"
   trap down EXIT
@@ -83,6 +83,7 @@ up() {
   on_node kubectl apply -f "$e2e/node/services.yaml" >/dev/null
   on_node "$e2e/node/images.sh" flink 1.20
   on_node "$e2e/node/images.sh" flink 2.3
+  on_node "$e2e/node/images.sh" python
   on_node kubectl --namespace savegate-e2e rollout status deployment/services --timeout 3m >/dev/null
 }
 

@@ -2,7 +2,7 @@
 # Fetches what the tests and the demo need into $SAVEGATE_TOOLS, without root. What is there already is kept.
 #
 # usage: tools.sh [PART...]    Parts: kubernetes helm s3 flink-1.20 flink-2.3 avro java lint, which are
-#                              the default; and images and node, for the tests on real pods.
+#                              the default; and images, python and node, for the tests on real pods.
 set -euo pipefail
 e2e=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=e2e/common.sh
@@ -24,23 +24,28 @@ has_pip() { pip --version >/dev/null 2>&1; }
 # Without the JDK beside it, Maven would bring the newest one.
 need_maven() { need mvn maven openjdk=17; }
 
+# conda_install PREFIX PACKAGE...
+conda_install() {
+  local action=create client
+  if [[ -d $1/conda-meta ]]; then action=install; fi
+  if client=$(command -v micromamba || command -v mamba || command -v conda); then
+    "$client" $action --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+  elif has_pip; then
+    provide "$SAVEGATE_TOOLS/rattler" pip install --only-binary :all: --target out py-rattler==0.28.0
+    PYTHONPATH=$SAVEGATE_TOOLS/rattler python3 "$e2e/conda_install.py" "$@"
+  else
+    die "install Python 3 with pip, or micromamba: one of them has to fetch ${*:2}"
+  fi
+}
+
 install_programs() {
   ((${#programs[@]})) || return 0
-  local prefix=$SAVEGATE_TOOLS/conda action=create client
-  if [[ -d $prefix/conda-meta ]]; then action=install; fi
+  echo "Installing ${programs[*]} from conda-forge"
+  local prefix=$SAVEGATE_TOOLS/conda
   # Ask again for what was installed before, or the solver may remove it or change its version.
   if [[ -f $prefix/asked ]]; then mapfile -t -O ${#programs[@]} programs <"$prefix/asked"; fi
   mapfile -t programs < <(printf '%s\n' "${programs[@]}" | sort -u)
-  echo "Installing ${programs[*]} from conda-forge"
-
-  if client=$(command -v micromamba || command -v mamba || command -v conda); then
-    "$client" $action --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${programs[@]}"
-  elif has_pip; then
-    provide "$SAVEGATE_TOOLS/rattler" pip install --only-binary :all: --target out py-rattler==0.28.0
-    PYTHONPATH=$SAVEGATE_TOOLS/rattler python3 "$e2e/conda_install.py" "$prefix" "${programs[@]}"
-  else
-    die "install Python 3 with pip, or micromamba: one of them has to fetch ${programs[*]}"
-  fi
+  conda_install "$prefix" "${programs[@]}"
   printf '%s\n' "${programs[@]}" >"$prefix/asked"
   hash -r
 }
@@ -49,7 +54,7 @@ install_programs() {
 provide() {
   [[ ! -d $1 ]] || return 0
   echo "Fetching ${1#"$SAVEGATE_TOOLS/"}"
-  local scratch=$SAVEGATE_TOOLS/scratch
+  local scratch=$SAVEGATE_TOOLS/scratch-${1##*/}
   rm -rf "$scratch"
   mkdir -p "$scratch/out" "$(dirname "$1")"
   (cd "$scratch" && "${@:2}")
@@ -98,9 +103,9 @@ END
 
 # Unpacked, not installed, so that no service is enabled and the machine is unchanged.
 unpack_debs() {
-  apt-get download -qq -o APT::Sandbox::User=root "$@" ||
-    die "cannot download $*; this needs Debian or Ubuntu, after apt-get update"
-  local deb
+  local deb download=(apt-get download -qq -o APT::Sandbox::User=root "$@")
+  "${download[@]}" 2>/dev/null || { ((EUID == 0)) && apt-get update -qq && "${download[@]}"; } ||
+    die "cannot download $*; run apt-get update, and try again"
   for deb in *.deb; do dpkg-deb -x "$deb" out; done
 }
 
@@ -117,6 +122,17 @@ download_container_runtime() {
       "$lib" "$lib/xtables" "$home/usr/sbin/xtables-nft-multi" "$name" >"out/path/$name"
     chmod +x "out/path/$name"
   done
+}
+
+# A Python for an image, with PyFlink but not its jars, which the image has already.
+download_python() {
+  local wanted options=(-m pip --quiet --disable-pip-version-check install --no-compile)
+  rmdir out
+  conda_install "$PWD/out" python=3.11 pip
+  export PIP_ROOT_USER_ACTION=ignore
+  out/bin/python "${options[@]}" --no-deps "apache-flink==$1"
+  mapfile -t wanted < <(sed -n '/flink-libraries/d; s/^Requires-Dist: //p' out/lib/python3.11/*/apache_flink-*/METADATA)
+  out/bin/python "${options[@]}" --no-warn-conflicts "${wanted[@]}"
 }
 
 parts=("$@")
@@ -152,6 +168,7 @@ for part in "${parts[@]}"; do
       ;;
     java) need_jdk ;;
     images) need jq jq ;;
+    python) ;;
     node)
       need kubelet kubernetes-node
       need coredns coredns
@@ -174,6 +191,7 @@ for part in "${parts[@]}"; do
       provide "$SAVEGATE_TOOLS/jars/s3-2.3" maven copy -Dartifact=org.apache.flink:flink-s3-fs-presto:2.3.0
       ;;
     images) provide "$SAVEGATE_TOOLS/busybox" unpack_debs busybox-static ;;
+    python) provide "$SAVEGATE_TOOLS/python" download_python "$(flink_release 2.3)" ;;
     node) provide "$SAVEGATE_TOOLS/node" download_container_runtime ;;
     avro)
       provide "$SAVEGATE_TOOLS/jars/avro-1.20" download_avro 1.20.3

@@ -57,6 +57,12 @@ flink_files() {
     -e 's/^(  address): localhost/\1: 0.0.0.0/' "$home/conf/config.yaml"
 }
 
+# python_files PREFIX
+python_files() {
+  mkdir -p "$root/opt/python"
+  cp -al "$1"/{bin,lib} "$root/opt/python"
+}
+
 # job_files ENTRY_POINT JAR
 job_files() {
   install -m 755 "$1" "$root/docker-entrypoint.sh"
