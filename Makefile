@@ -39,7 +39,8 @@ e2e: rust
 e2e-node: rust
 	e2e/node.sh check
 	cargo test --locked --test e2e --no-run
-	e2e/node.sh run cargo test --locked --offline --test e2e -- --ignored --test-threads $(NODE_THREADS) $(ONLY)
+	e2e/node.sh run cargo test --locked --offline --test e2e -- --ignored --test-threads $(NODE_THREADS) \
+		$(or $(ONLY),on_node)
 
 demo: $(if $(SAVEGATE_BIN),,build)
 	@e2e/stack.sh --only kubernetes,flink-2.3 run e2e/demo.sh $(or $(SAVEGATE_BIN),$(TARGET)/debug/savegate)

@@ -109,7 +109,7 @@ fn older_chart(t: &Node) -> String {
 
 #[test]
 #[ignore = "needs real pods: make e2e-node"]
-fn by_default_it_serves_the_cluster_and_its_definition_is_upgraded_and_kept() {
+fn by_default_it_serves_the_cluster_and_its_definition_is_upgraded_and_kept_on_node() {
     let t = &Node::alone("defaults");
     let fields = || {
         let schema = t.get(DEFINITION)["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();

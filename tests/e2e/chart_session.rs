@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::harness::flink::Flink;
 use crate::harness::node::repository;
-use crate::harness::{Node, eventually, must};
+use crate::harness::{Node, must};
 
 /// A file of `examples/`, with this test's image, bucket and output directory.
 fn example(t: &Node, path: &str) -> String {
@@ -27,9 +27,12 @@ fn start_first_version(t: &Node) -> Flink {
     let jar = flink.jar("counter");
     t.put_on_s3(&jar, "jars/counter.jar");
     must(t.kubectl(&["rollout", "status", "deployment/flink-jobmanager", "--timeout=3m"]));
-    eventually("the REST API", || flink.jobs("").ok());
-    let args = ["--name", "orders", "--output", "/data/output", "--version", "v1"];
-    must(flink.submit(&json!({"jar": format!("file://{}", jar.display()), "args": args}), None));
+    let pod = must(t.kubectl(&["get", "pods", "-l", "app=flink-jobmanager", "--output=name"]));
+    let pod = pod.trim_start_matches("pod/");
+    must(t.kubectl(&["cp", &jar.to_string_lossy(), &format!("{pod}:/tmp/counter.jar")]));
+    let run =
+        "flink run --detached /tmp/counter.jar --name orders --output /data/output --version v1";
+    must(t.kubectl(&["exec", pod, "--"].into_iter().chain(run.split(' ')).collect::<Vec<_>>()));
     t.output.wait_for_more("v1");
     flink
 }

@@ -37,6 +37,13 @@ fn the_chart_holds_the_definition_that_the_binary_prints() {
 }
 
 #[test]
+fn the_default_image_has_the_version_of_the_crate() {
+    let objects = must(render(&json!({})));
+    let container = &only(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["image"], concat!("savegate:", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
 fn identity_and_settings_reach_the_pod() {
     let values = json!({
         "image": {"repository": "team/savegate", "tag": "1@sha256:abc"},

@@ -42,17 +42,21 @@ macro_rules! on_flink {
 }
 
 /// Makes a test of a `fn name(t: &Node)`, or several of one that takes further arguments.
+/// `make e2e-node` runs the ignored tests that have `on_node` in their path.
 macro_rules! on_node {
     ($scenario:ident) => {
-        on_node!($scenario, on_node());
+        on_node!($scenario, runs());
     };
     ($scenario:ident, $($test:ident($($argument:expr),*)),+) => {
         mod $scenario {
-            $(#[test]
-            #[ignore = "needs real pods: make e2e-node"]
-            fn $test() {
-                super::$scenario(&$crate::harness::Node::new(stringify!($scenario)) $(, $argument)*);
-            })+
+            mod on_node {
+                $(#[test]
+                #[ignore = "needs real pods: make e2e-node"]
+                fn $test() {
+                    let node = $crate::harness::Node::new(stringify!($scenario));
+                    super::super::$scenario(&node $(, $argument)*);
+                })+
+            }
         }
     };
 }
