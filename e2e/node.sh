@@ -83,7 +83,6 @@ up() {
   on_node kubectl apply -f "$e2e/node/services.yaml" >/dev/null
   on_node "$e2e/node/images.sh" flink 1.20
   on_node "$e2e/node/images.sh" flink 2.3
-  on_node "$e2e/node/images.sh" python
   on_node kubectl --namespace savegate-e2e rollout status deployment/services --timeout 3m >/dev/null
 }
 

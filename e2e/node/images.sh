@@ -3,7 +3,7 @@
 #
 #   images.sh base                localhost/pause:1, localhost/busybox:1, localhost/services:1
 #   images.sh flink 1.20|2.3      localhost/flink:VERSION-v1 and -v2, whose jobs write "v1" and "v2"
-#   images.sh python              localhost/flink:2.3-python, which is 2.3-v1 with Python and PyFlink
+#                                 and for 2.3 also -python, which is -v1 with Python and PyFlink
 #   images.sh controller BINARY   localhost/savegate:DIGEST, which it prints
 set -euo pipefail
 umask 022
@@ -94,11 +94,10 @@ case ${1:-}:$# in
     flink_layers "$2"
     flink_image "$2-v1" v1
     flink_image "$2-v2" v2
-    ;;
-  python:1)
-    flink_layers 2.3
-    layer python "$SAVEGATE_TOOLS/python"
-    flink_image 2.3-python v1 python
+    if [[ $2 == 2.3 ]]; then
+      layer python "$SAVEGATE_TOOLS/python"
+      flink_image "$2-python" v1 python
+    fi
     ;;
   controller:2)
     pack controller controller_files "$2"
@@ -108,7 +107,7 @@ case ${1:-}:$# in
       "Entrypoint": ["savegate"], "Cmd": ["--help"], "User": "65532:65532", "Env": ["PATH=/usr/local/bin"]}' controller
     echo "$reference"
     ;;
-  *) die "usage: images.sh base | flink VERSION | python | controller BINARY" ;;
+  *) die "usage: images.sh base | flink VERSION | controller BINARY" ;;
 esac
 
 jq --slurp . entries >archive/manifest.json
