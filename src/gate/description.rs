@@ -148,8 +148,8 @@ pub struct SavedStateFacts {
     pub serializers: Vec<Compatibility>,
 }
 
-/// The answer of Flink's `resolveSchemaCompatibility`. A migration of asynchronous state on ForSt
-/// counts as incompatible, as ForSt cannot perform it.
+/// The answer of Flink's `resolveSchemaCompatibility`. A migration that ForSt cannot perform (of
+/// asynchronous state, or to turn TTL on or off) counts as incompatible.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Compatibility {

@@ -8,6 +8,7 @@ mod chart;
 mod chart_session;
 mod chart_values;
 mod plain_flink;
+mod probe;
 mod session;
 mod session_failures;
 mod session_refusals;

@@ -1,7 +1,7 @@
 //! A session cluster and its jobs, through Flink's REST API and none of the product's code.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -14,6 +14,13 @@ pub struct Flink {
     /// "1.20" or "2.3".
     pub version: &'static str,
     pub url: String,
+}
+
+pub struct Uploaded {
+    /// Where the JobManager keeps the jar.
+    pub file: String,
+    /// In the REST API.
+    pub path: String,
 }
 
 impl Flink {
@@ -48,13 +55,17 @@ impl Flink {
         must(self.request("GET", path, None))
     }
 
+    pub fn upload(&self, jar: &Path) -> Result<Uploaded, String> {
+        let mut upload = curl(&format!("{}/jars/upload", self.url));
+        let reply = run(upload.arg("--form").arg(format!("jarfile=@\"{}\"", jar.display())))?;
+        let file = text(&serde_json::from_str::<Value>(&reply).unwrap()["filename"]).to_owned();
+        Ok(Uploaded { path: format!("/jars/{}", file.rsplit('/').next().unwrap()), file })
+    }
+
     /// Runs a version, written as in a resource's `spec.to` with a `file:` jar. Nothing is checked.
     pub fn submit(&self, version: &Value, savepoint: Option<&str>) -> Result<Job, String> {
         let jar = text(&version["jar"]).strip_prefix("file://").expect("a file: jar");
-        let mut upload = curl(&format!("{}/jars/upload", self.url));
-        let reply = run(upload.arg("--form").arg(format!("jarfile=@\"{jar}\"")))?;
-        let uploaded: Value = serde_json::from_str(&reply).unwrap();
-        let path = format!("/jars/{}", text(&uploaded["filename"]).rsplit('/').next().unwrap());
+        let path = self.upload(Path::new(jar))?.path;
         let request = json!({
             "entryClass": version["entryClass"],
             "programArgsList": version["args"],

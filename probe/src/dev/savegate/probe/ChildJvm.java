@@ -85,7 +85,7 @@ final class ChildJvm {
             Path report = directory.resolve(Probe.REPORT);
             if (!Files.exists(report)) {
                 throw Failure.unavailable("the probe's JVM ended with status " + status
-                        + " and no report. " + beginning(log));
+                        + " and no report" + beginning(log));
             }
             return new String(Files.readAllBytes(report), StandardCharsets.US_ASCII);
         } finally {
@@ -128,8 +128,6 @@ final class ChildJvm {
                 "-XX:+UseSerialGC",
                 "-XX:TieredStopAtLevel=1",
                 "-XX:-UsePerfData",
-                "-XX:+UnlockDiagnosticVMOptions",
-                "-XX:-BytecodeVerificationRemote",
                 "-XX:ErrorFile=" + directory.resolve("crash")));
         jvmOptions.stream().filter(ChildJvm::isInherited).forEach(command::add);
         command.add("-Djava.io.tmpdir=" + Files.createDirectory(directory.resolve("tmp")));
@@ -161,8 +159,8 @@ final class ChildJvm {
     private static String beginning(Path log) throws IOException {
         byte[] bytes = new byte[4096];
         try (InputStream in = Files.newInputStream(log)) {
-            String text = new String(bytes, 0, Math.max(0, in.read(bytes)), StandardCharsets.UTF_8);
-            return Failure.shorten(text.replaceAll("(?m)^.*VM warning: Options -Xverify.*$", ""));
+            String said = Failure.shorten(new String(bytes, 0, Math.max(0, in.read(bytes)), StandardCharsets.UTF_8));
+            return said.isEmpty() ? "" : ": " + said;
         }
     }
 }

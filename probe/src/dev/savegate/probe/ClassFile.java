@@ -86,9 +86,12 @@ final class ClassFile extends ClassVisitor {
         public void visitInvokeDynamicInsn(String method, String descriptor, Handle bootstrap, Object... args) {
             if (bootstrap.getOwner().endsWith("/LambdaMetafactory")) {
                 Handle body = (Handle) args[1];
-                boolean virtual = body.getTag() == Opcodes.H_INVOKEVIRTUAL || body.getTag() == Opcodes.H_INVOKEINTERFACE;
-                lambdas.put(new Member(body.getOwner(), body.getName(), body.getDesc(), virtual),
-                        Type.getReturnType(descriptor).getClassName() + "." + method);
+                int tag = body.getTag();
+                boolean virtual = tag == Opcodes.H_INVOKEVIRTUAL || tag == Opcodes.H_INVOKEINTERFACE;
+                Member target = new Member(body.getOwner(), body.getName(), body.getDesc(), virtual);
+                // The code around it may call it through a class that is not read.
+                calls.add(target);
+                lambdas.put(target, Type.getReturnType(descriptor).getClassName() + "." + method);
             }
         }
     }

@@ -19,6 +19,7 @@ import org.apache.flink.api.common.functions.Function;
  */
 final class Code {
     private static final List<String> START_UP = Arrays.asList("open", "initializeState", "setup", "setRuntimeContext");
+    private static final List<String> ASKS_IF_RESTORED = Arrays.asList("isRestored", "getRestoredCheckpointId");
     private static final int MOST_METHODS = 20_000;
 
     /** The strings in its fields and in the code that it can reach. */
@@ -54,14 +55,24 @@ final class Code {
                 enter(type, true);
             }
         }
-        Reach all;
+        // A class or lambda that is found late can be the target of a call that was seen earlier.
+        Set<ClassFile.Method> all;
         int known;
         do {
             known = instantiated.size() + lambdas.size();
-            all = new Reach(entries, false);
+            all = new Reach(entries, true).methods;
         } while (instantiated.size() + lambdas.size() > known);
-        all.methods.forEach(method -> strings.addAll(method.strings));
-        new Reach(lateEntries, true).methods.forEach(method -> lateStaticReads.addAll(method.staticReads));
+        all.forEach(method -> strings.addAll(method.strings));
+
+        // Static initialisers are left out from here on: that of a job's main class may build its sinks.
+        for (ClassFile.Method method : new Reach(entries, false).methods) {
+            createsConnector |= method.created.stream().anyMatch(this::isConnector);
+            asksIfRestored |= method.calls.stream().anyMatch(call -> ASKS_IF_RESTORED.contains(call.name));
+        }
+        for (ClassFile.Method method : new Reach(lateEntries, false).methods) {
+            registersLate |= method.calls.stream().anyMatch(this::registersState);
+            lateStaticReads.addAll(method.staticReads);
+        }
     }
 
     /** The state descriptors in static fields that are read after start-up. */
@@ -86,12 +97,13 @@ final class Code {
             if (!ancestor.startsWith(Classes.FLINK)) {
                 continue;
             }
+            // Flink's base classes lead to its whole runtime, and name no state.
             if (!ancestor.contains(".operators.Abstract")) {
                 flinkClassesToRead.add(ancestor);
             }
             library.get(ancestor).methods().forEach((signature, method) -> {
-                ClassFile.Member entry =
-                        new ClassFile.Member(type.getName(), method.name, signature.substring(method.name.length()), false);
+                String descriptor = signature.substring(method.name.length());
+                ClassFile.Member entry = new ClassFile.Member(type.getName(), method.name, descriptor, false);
                 boolean isStartUp = START_UP.contains(method.name);
                 if (isStartUp || !method.name.startsWith("<") && isCallback(ancestor, type, signature)) {
                     entries.add(entry);
@@ -119,8 +131,8 @@ final class Code {
             java.lang.reflect.Method describe = lambda.getClass().getDeclaredMethod("writeReplace");
             describe.setAccessible(true);
             SerializedLambda form = (SerializedLambda) describe.invoke(lambda);
-            ClassFile.Member body =
-                    new ClassFile.Member(form.getImplClass(), form.getImplMethodName(), form.getImplMethodSignature(), true);
+            ClassFile.Member body = new ClassFile.Member(
+                    form.getImplClass(), form.getImplMethodName(), form.getImplMethodSignature(), true);
             String implemented = form.getFunctionalInterfaceClass().replace('/', '.');
             ownPackages.add(organisation(body.owner));
             lambdas.put(body, implemented + "." + form.getFunctionalInterfaceMethodName());
@@ -159,12 +171,8 @@ final class Code {
                         type.startsWith(Classes.FLINK) && library.get(type).methods().containsKey(call.signature()));
     }
 
-    private void noteCreated(String name) {
-        if (Classes.isPlatform(name) || !isWorthReading(name)) {
-            return;
-        }
-        instantiated.add(name);
-        createsConnector |= library.get(name).lineage().stream().anyMatch(Connectors::isConnectorType);
+    private boolean isConnector(String name) {
+        return isWorthReading(name) && library.get(name).lineage().stream().anyMatch(Connectors::isConnectorType);
     }
 
     /** The methods that some entries lead to. */
@@ -172,10 +180,10 @@ final class Code {
         final Set<ClassFile.Method> methods = new LinkedHashSet<>();
         private final Deque<ClassFile.Method> pending = new ArrayDeque<>();
         private final Set<String> followed = new HashSet<>();
-        private final boolean late;
+        private final boolean withInitialisers;
 
-        Reach(List<ClassFile.Member> from, boolean late) {
-            this.late = late;
+        Reach(List<ClassFile.Member> from, boolean withInitialisers) {
+            this.withInitialisers = withInitialisers;
             from.forEach(this::follow);
             while (!pending.isEmpty() && methods.size() < MOST_METHODS) {
                 read(pending.remove());
@@ -185,15 +193,17 @@ final class Code {
         private void read(ClassFile.Method method) {
             lambdas.putAll(method.lambdas);
             for (String created : method.created) {
-                noteCreated(created);
+                if (!isWorthReading(created)) {
+                    continue;
+                }
+                instantiated.add(created);
                 // Like a lambda, an anonymous class may be called by code that is not read here.
-                if (created.matches(".*\\$\\d+") && isWorthReading(created)) {
+                if (created.matches(".*\\$\\d+")) {
                     library.get(created).methods().values().forEach(this::add);
                 }
             }
             method.calls.forEach(this::follow);
-            method.lambdas.keySet().forEach(this::follow);
-            if (!late) {
+            if (withInitialisers) {
                 method.staticReads.forEach(field -> initialise(field.owner));
             }
         }
@@ -202,8 +212,6 @@ final class Code {
             if (!followed.add(call.virtual + call.owner + "." + call.signature())) {
                 return;
             }
-            asksIfRestored |= call.name.equals("isRestored") || call.name.equals("getRestoredCheckpointId");
-            registersLate |= late && registersState(call);
             if (isWorthReading(call.owner)) {
                 resolve(call.owner, call.signature());
             }
@@ -224,9 +232,8 @@ final class Code {
 
         private void resolve(String type, String signature) {
             for (String ancestor : library.get(type).lineage()) {
-                ClassFile.Method method = isWorthReading(ancestor) ? library.get(ancestor).methods().get(signature) : null;
-                if (method != null) {
-                    add(method);
+                if (isWorthReading(ancestor) && library.get(ancestor).methods().containsKey(signature)) {
+                    add(library.get(ancestor).methods().get(signature));
                     return;
                 }
             }

@@ -21,7 +21,7 @@ final class Compatibility {
         return judge("key", saved, new State.Part(key, null));
     }
 
-    static List<Map<String, Object>> of(State saved, State declared) {
+    static List<Map<String, Object>> of(State saved, State declared, Backend backend) {
         // Backends ask about a whole list or map, and for a change of TTL the answer can differ
         // from that for its parts. It comes first, as Flink 2 alters the snapshots it is asked about.
         Map<String, Object> whole = saved.collection == null || declared.collection == null
@@ -41,12 +41,21 @@ final class Compatibility {
         if (mapKeyFits && whole != null) {
             value.putAll(whole);
         }
-        if (!declared.canMigrate && value.get("result").equals(AFTER_MIGRATION)) {
-            value.put("result", INCOMPATIBLE);
-            value.put("error", "the values would have to be migrated, which ForSt cannot do for asynchronous state");
+        String obstacle = value.get("result").equals(AFTER_MIGRATION) ? obstacle(saved, declared, backend) : null;
+        if (obstacle != null) {
+            value.putAll(Json.object("result", INCOMPATIBLE, "error", obstacle));
         }
         answers.add(value);
         return answers;
+    }
+
+    /** Why the backend would fail at a migration that the serializers allow, or null. */
+    private static String obstacle(State saved, State declared, Backend backend) {
+        if (declared.nativeAsync) {
+            return "the values would have to be migrated, which ForSt cannot do for asynchronous state";
+        }
+        boolean togglesTtl = Types.hasTtl(saved.value.serializer) != Types.hasTtl(declared.value.serializer);
+        return backend.isForSt() && togglesTtl ? "ForSt cannot turn the TTL of existing state on or off" : null;
     }
 
     private static Map<String, Object> judge(String role, State.Part saved, State.Part declared) {

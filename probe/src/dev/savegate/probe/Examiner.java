@@ -33,7 +33,8 @@ final class Examiner {
         Object inside = connector != null ? connector : operator.function();
         // As in Flink, state under the uid hash wins.
         String savedId = request.hasHeaders(operator.uidHash()) ? operator.uidHash() : operator.id();
-        SavedStates saved = step("reading the saved state", operator, () -> new SavedStates(request, savedId, job.loader));
+        SavedStates saved =
+                step("reading the saved state", operator, () -> new SavedStates(request, savedId, job.loader));
         Code code = new Code(library, operator.type, operator.contents);
 
         Map<String, Object> unchecked = whyNotOpen(operator, role, code);
@@ -113,12 +114,13 @@ final class Examiner {
         for (State state : saved.states) {
             State heir = state.namesakeIn(declared);
             boolean comparable = heir != null && heir.kind.equals(state.kind);
+            List<?> serializers = comparable ? Compatibility.of(state, heir, backend) : Collections.emptyList();
             savedFacts.add(Json.object(
                     "name", state.name,
                     "kind", state.kind,
                     "valueType", state.valueType,
                     "mentioned", code.strings.contains(state.name),
-                    "serializers", comparable ? Compatibility.of(state, heir) : Collections.emptyList()));
+                    "serializers", serializers));
         }
         Object key = saved.key == null || !operator.isKeyed()
                 ? null

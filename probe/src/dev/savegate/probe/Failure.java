@@ -56,7 +56,7 @@ final class Failure extends Exception {
         Throwable root = causes.get(causes.size() - 1);
         String text = shorten(thrown.toString());
         if (root != thrown && !text.contains(root.toString())) {
-            text += ", caused by " + shorten(root.toString());
+            text = text.replaceFirst("\\.$", "") + ", caused by " + shorten(root.toString());
         }
         return text + place(root.getStackTrace());
     }

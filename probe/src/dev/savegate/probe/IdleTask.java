@@ -96,7 +96,8 @@ final class IdleTask extends StreamTask<Object, StreamOperator<Object>> {
                 .returns("getGlobalAggregateManager", Stub.of(GlobalAggregateManager.class).build())
                 .returns("getTaskKvStateRegistry", new KvStateRegistry().createTaskRegistry(jobId, vertex.getID()))
                 .returns("getSharedResources", new SharedResources())
-                .returns("getMemoryManager", MemoryManager.create(MANAGED_MEMORY_BYTES, MemoryManager.DEFAULT_PAGE_SIZE))
+                .returns("getMemoryManager",
+                        MemoryManager.create(MANAGED_MEMORY_BYTES, MemoryManager.DEFAULT_PAGE_SIZE))
                 .answers("getIOManager", args -> new IOManagerAsync(tmp))
                 .returns("getUserCodeClassLoader",
                         Stub.of(UserCodeClassLoader.class).returns("asClassLoader", job.loader).build())

@@ -5,7 +5,7 @@ import org.apache.flink.core.execution.PipelineExecutor;
 import org.apache.flink.core.execution.PipelineExecutorFactory;
 
 /**
- * A program that makes a local or remote environment would really run its job, sinks and all. Flink
+ * A program that constructs an environment itself would really run its job, sinks and all. Flink
  * asks every registered factory before it picks an executor for one, and this factory objects.
  */
 public final class OwnEnvironmentGuard implements PipelineExecutorFactory {

@@ -17,6 +17,7 @@ import org.apache.flink.configuration.CoreOptions;
 import org.apache.flink.configuration.GlobalConfiguration;
 import org.apache.flink.core.fs.FileSystem;
 import org.apache.flink.core.plugin.PluginUtils;
+import org.apache.flink.util.FileUtils;
 
 /** The main class of the child JVM. It takes a directory of files, and the milliseconds it has. */
 public final class Probe {
@@ -30,7 +31,7 @@ public final class Probe {
         try {
             Path directory = Paths.get(args[0]);
             Deadline deadline = new Deadline(Long.parseLong(args[1]));
-            isolate();
+            isolate(directory);
             Map<String, Object> report;
             try {
                 Request request = new Request(Files.readAllBytes(directory.resolve(REQUEST)));
@@ -47,7 +48,7 @@ public final class Probe {
         }
     }
 
-    private static void isolate() {
+    private static void isolate(Path directory) {
         try {
             Files.write(Paths.get("/proc/self/oom_score_adj"), "1000".getBytes(StandardCharsets.US_ASCII));
         } catch (IOException ignored) {
@@ -64,6 +65,7 @@ public final class Probe {
             } catch (IOException ignored) {
                 // The same news.
             }
+            FileUtils.deleteDirectoryQuietly(directory.toFile());
             end(1);
         });
         orphanWatch.setDaemon(true);

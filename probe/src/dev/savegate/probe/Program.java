@@ -79,8 +79,8 @@ final class Program implements AutoCloseable {
             }
             boolean wrapped = cause instanceof ProgramInvocationException && cause.getCause() != null;
             if (packaged == null) {
-                throw Failure.ofProgram("the program cannot be loaded: "
-                        + (wrapped ? Failure.explain(cause) : cause.getMessage()));
+                throw Failure.ofProgram("the program cannot be loaded: " + Failure.explain(cause)
+                        .replace(ProgramInvocationException.class.getName() + ": ", ""));
             }
             throw Failure.ofProgram("main() threw " + Failure.explain(wrapped ? cause.getCause() : cause));
         }

@@ -67,7 +67,8 @@ final class Rehearsal {
     private StreamTaskStateInitializer initializer(IdleTask task, boolean restored) {
         Object real = new StreamTaskStateInitializerImpl(task.getEnvironment(), new HashMapStateBackend());
         return Stub.around(StreamTaskStateInitializer.class, real)
-                .amends("streamOperatorStateContext", (args, made) -> watch((StreamOperatorStateContext) made, restored))
+                .amends("streamOperatorStateContext",
+                        (args, made) -> watch((StreamOperatorStateContext) made, restored))
                 .build();
     }
 

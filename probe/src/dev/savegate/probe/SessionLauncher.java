@@ -16,6 +16,7 @@ public final class SessionLauncher {
     /** A system property, as each request loads this class anew. */
     private static final String RUNNING = "savegate.probe.running";
     private static final long POLL_MILLIS = 100;
+    private static final long LONGEST_WAIT_MILLIS = 30_000;
 
     private SessionLauncher() {}
 
@@ -39,7 +40,7 @@ public final class SessionLauncher {
     private static String describe(Request request, Configuration cluster) throws Exception {
         Deadline deadline = new Deadline(request.timeoutMillis);
         ChildJvm child = new ChildJvm(request, cluster);
-        if (!reserve(child, deadline)) {
+        if (!reserve(child, deadline.share(0.5, LONGEST_WAIT_MILLIS))) {
             if (request.rehearse) {
                 throw child.noRoom();
             }

@@ -40,7 +40,8 @@ final class State {
     final String kind;
     final boolean keyed;
     String valueType;
-    boolean canMigrate = true;
+    /** Whether ForSt would hold it through its asynchronous backend. */
+    boolean nativeAsync;
     /** Null where the state has none, or where it is not known. */
     Part namespace;
     Part mapKey;
@@ -82,12 +83,13 @@ final class State {
             state.namespace = null;
         }
         if (nativeAsync && state.keyed && !state.kind.equals("Timers")) {
-            state.canMigrate = false;
+            state.nativeAsync = true;
             state.collection = null;
         }
-        if (nativeAsync && asyncTtl) {
+        if (state.nativeAsync && asyncTtl) {
             Constructor<?> ttl = Class.forName(ASYNC_TTL).getConstructor(TypeSerializer.class, TypeSerializer.class);
-            state.value = new Part((TypeSerializer<?>) ttl.newInstance(LongSerializer.INSTANCE, state.value.serializer), null);
+            Object expiring = ttl.newInstance(LongSerializer.INSTANCE, state.value.serializer);
+            state.value = new Part((TypeSerializer<?>) expiring, null);
             state.valueType = Types.name(state.value.serializer);
         }
         return state;
@@ -95,7 +97,10 @@ final class State {
 
     /** Keyed and operator states have separate names. */
     State namesakeIn(List<State> states) {
-        return states.stream().filter(other -> other.name.equals(name) && other.keyed == keyed).findFirst().orElse(null);
+        return states.stream()
+                .filter(other -> other.name.equals(name) && other.keyed == keyed)
+                .findFirst()
+                .orElse(null);
     }
 
     private static Part part(StateMetaInfoSnapshot info, String role, boolean saved) {

@@ -26,6 +26,10 @@ final class Types {
         return Failure.shorten(name(serializer, true, 0));
     }
 
+    static boolean hasTtl(TypeSerializer<?> serializer) {
+        return is(serializer, "TtlSerializer");
+    }
+
     /** The classes inside that go through Kryo or Java serialization. */
     static Set<String> opaque(TypeSerializer<?> root) {
         Set<String> classes = new TreeSet<>();
@@ -48,7 +52,7 @@ final class Types {
             return "…";
         }
         List<TypeSerializer<?>> nested = nested(serializer);
-        if (is(serializer, "TtlSerializer")) {
+        if (hasTtl(serializer)) {
             return name(nested.get(nested.size() - 1), withFields, depth) + " with TTL";
         }
         if (is(serializer, "TtlAwareSerializer", "NullableSerializer") && !nested.isEmpty()) {
@@ -61,7 +65,8 @@ final class Types {
         }
         Class<?> written = writtenClass(serializer);
         if (written != null) {
-            String how = is(serializer, "KryoSerializer") ? " (Kryo)" : is(serializer, "AvroSerializer") ? " (Avro)" : "";
+            String how = is(serializer, "KryoSerializer") ? " (Kryo)"
+                    : is(serializer, "AvroSerializer") ? " (Avro)" : "";
             boolean listFields = withFields && is(serializer, "PojoSerializer");
             return written.getName() + how + (listFields ? fields(serializer, depth) : "");
         }
@@ -81,7 +86,8 @@ final class Types {
         TypeSerializer<?>[] serializers = (TypeSerializer<?>[]) Classes.field(pojo, "fieldSerializers");
         StringJoiner text = new StringJoiner(", ", "{", "}");
         for (int i = 0; i < fields.length; i++) {
-            text.add((fields[i] == null ? "(removed)" : fields[i].getName()) + ": " + name(serializers[i], true, depth + 1));
+            String field = fields[i] == null ? "(removed)" : fields[i].getName();
+            text.add(field + ": " + name(serializers[i], true, depth + 1));
         }
         return text.toString();
     }
