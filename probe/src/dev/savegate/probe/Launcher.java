@@ -19,7 +19,8 @@ import org.apache.flink.configuration.GlobalConfiguration;
 
 /**
  * The entry class beside a Flink distribution, which FLINK_HOME names. It takes the path of a
- * request, sets up the child as Flink's scripts would a JobManager, and prints one marked line.
+ * request and any {@link JobOptions}, sets up the child as Flink's scripts would a JobManager, and
+ * prints one marked line.
  */
 public final class Launcher {
     private Launcher() {}
@@ -27,7 +28,9 @@ public final class Launcher {
     public static void main(String[] args) throws IOException {
         String report;
         try {
-            report = describe(new Request(Files.readAllBytes(Paths.get(args[0]))));
+            byte[] request = Files.readAllBytes(Paths.get(args[0]));
+            List<String> job = Arrays.asList(args).subList(1, args.length);
+            report = describe(new Request(JobOptions.applyTo(request, job)));
         } catch (Exception | LinkageError thrown) {
             report = Json.format(Failure.of(thrown).report());
         }

@@ -12,6 +12,7 @@ import org.apache.flink.client.ClientUtils;
 import org.apache.flink.client.program.DefaultPackagedProgramRetriever;
 import org.apache.flink.client.program.PackagedProgram;
 import org.apache.flink.client.program.ProgramInvocationException;
+import org.apache.flink.client.program.artifact.ArtifactFetchManager;
 import org.apache.flink.configuration.ConfigUtils;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.CoreOptions;
@@ -100,6 +101,13 @@ final class Program implements AutoCloseable {
         String[] args = request.args.toArray(new String[0]);
         if (request.jar == null) {
             File usrlib = ClusterEntrypointUtils.tryFindUserLibDirectory().orElse(null);
+            if (!request.artifacts.isEmpty()) {
+                ArtifactFetchManager.Result fetched =
+                        new ArtifactFetchManager(configuration).fetchArtifacts(request.artifacts.toArray(new String[0]));
+                return DefaultPackagedProgramRetriever.create(
+                                usrlib, fetched.getJobJar(), fetched.getArtifacts(), request.entryClass, args, configuration)
+                        .getPackagedProgram();
+            }
             return DefaultPackagedProgramRetriever.create(usrlib, request.entryClass, args, configuration)
                     .getPackagedProgram();
         }

@@ -14,6 +14,8 @@ final class Request {
     final String jar;
     final String entryClass;
     final List<String> args = new ArrayList<>();
+    /** The URIs of an application cluster's {@code --jars}. */
+    final List<String> artifacts = new ArrayList<>();
     final Integer parallelism;
     final Map<String, String> configuration = new HashMap<>();
     final boolean rehearse;
@@ -26,6 +28,9 @@ final class Request {
         jar = (String) fields.get("jar");
         entryClass = (String) fields.get("entryClass");
         ((List<?>) fields.get("args")).forEach(arg -> args.add((String) arg));
+        if (fields.containsKey("artifacts")) {
+            ((List<?>) fields.get("artifacts")).forEach(uri -> artifacts.add((String) uri));
+        }
         Long wanted = (Long) fields.get("parallelism");
         parallelism = wanted == null ? null : Integer.valueOf(wanted.intValue());
         ((Map<?, ?>) fields.get("configuration"))
