@@ -13,6 +13,8 @@ pub struct Settings {
     pub savepoint_directory: Option<String>,
     pub state_backend: Option<String>,
     pub high_availability: bool,
+    /// Whether its scheduler runs a job with fewer slots than it asks for.
+    pub adaptive: bool,
 }
 
 #[derive(Deserialize)]
@@ -47,7 +49,22 @@ impl Flink {
             state_backend: first(&["state.backend.type", "state.backend"]),
             high_availability: first(&["high-availability.type", "high-availability"])
                 .is_some_and(|kind| !kind.eq_ignore_ascii_case("none")),
+            adaptive: first(&["scheduler-mode", "jobmanager.scheduler"]).is_some_and(|kind| {
+                ["reactive", "adaptive"].contains(&kind.to_lowercase().as_str())
+            }),
         })
+    }
+
+    /// How many slots a TaskManager has, if there is one.
+    pub async fn slots_each(&self) -> Result<Option<u32>, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Overview {
+            taskmanagers: u32,
+            slots_total: u32,
+        }
+        let overview: Overview = self.get(&["overview"]).await?;
+        Ok(overview.slots_total.checked_div(overview.taskmanagers))
     }
 }
 

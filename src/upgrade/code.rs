@@ -37,6 +37,7 @@ crate::api::codes! {
     DecisionNeeded,
     FindingsOmitted,
     ProbePodFailed,
+    TooFewSlots,
     WorkloadChanged,
     OldVersionRevived,
     RestartRewinds,

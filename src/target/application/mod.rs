@@ -10,6 +10,7 @@ mod merge;
 mod refusals;
 mod render;
 mod restart;
+mod slots;
 mod stop;
 mod survey;
 mod workload;
@@ -21,12 +22,12 @@ use sha2::{Digest as _, Sha256};
 
 use super::probe_job::{self, ProbeJob};
 use super::{Target, Targets, running};
-use crate::api::{ApplicationTarget, Attempt, Cluster, Role, Spec, Version};
+use crate::api::{ApplicationTarget, Attempt, Cluster, Role, Spec, Step, Version};
 use crate::flink::Flink;
 use crate::gate::Report;
 use crate::probe::SavedHeaders;
 use crate::storage::Storage;
-use crate::upgrade::{Code, Digest, Fault, JobState, JobView, Search, StopView, Survey};
+use crate::upgrade::{Code, Digest, Fault, FaultKind, JobState, JobView, Search, StopView, Survey};
 use client::{Client, Workloads};
 use render::{Renderer, Shape};
 use workload::Workload;
@@ -128,10 +129,15 @@ impl Target for Application {
             request: &running::probe_request(attempt, &Version::default(), saved),
             patience: (attempt.inputs.savepoint.timeout.0 - spent).try_into().unwrap_or_default(),
         };
+        let is_trial = attempt.step == Step::Gate && !attempt.is_restore();
         match probe.run(&self.client.kube, &self.client.namespace).await {
             // Whether that matters is for the gate to say.
             Err(fault) if role == Role::Old && fault.is_final() => {
                 Ok(Some(Report::Unavailable { error: fault.finding.message }))
+            }
+            Ok(Report::Described(job)) if role == Role::New && is_trial => {
+                slots::check(self, &workloads, attempt, &job).await?;
+                Ok(Some(Report::Described(job)))
             }
             report => report.map(Some),
         }
@@ -164,7 +170,10 @@ impl Target for Application {
 
     /// The JobManager stays for now, since it knows which checkpoints completed.
     async fn cancel(&self, attempt: &Attempt) -> Result<(), Fault> {
-        restart::retire_task_managers(self, &self.load().await?, attempt).await
+        let retire =
+            async { restart::retire_task_managers(self, &self.load().await?, attempt).await };
+        // During a stop, any other kind of fault would be taken for the answer to the stop.
+        retire.await.map_err(|fault| Fault { kind: FaultKind::Unanswered, ..fault })
     }
 
     async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {
