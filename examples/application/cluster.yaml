@@ -1,0 +1,76 @@
+# A standalone application cluster with its state on S3. It reads AWS_* variables from the Secret s3.
+# Nothing in it is special to Savegate.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: orders
+data:
+  ENABLE_BUILT_IN_PLUGINS: flink-s3-fs-presto-2.3.0.jar
+  FLINK_PROPERTIES: |
+    jobmanager.rpc.address: orders
+    blob.server.port: 6124
+    jobmanager.memory.process.size: 1024m
+    taskmanager.memory.process.size: 1280m
+    taskmanager.numberOfTaskSlots: 2
+    execution.checkpointing.dir: s3://my-bucket/checkpoints
+    execution.checkpointing.savepoint-dir: s3://my-bucket/savepoints
+    # For a store other than AWS, add s3.endpoint and s3.path.style.access here.
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: orders
+spec:
+  selector: {app: orders-jobmanager}
+  ports:
+    - {name: rpc, port: 6123}
+    - {name: blob, port: 6124}
+    - {name: rest, port: 8081}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: orders-jobmanager
+spec:
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app: orders-jobmanager}
+  template:
+    metadata:
+      labels: {app: orders-jobmanager}
+    spec:
+      containers:
+        - name: flink
+          image: registry.example.com/orders:v1
+          args: [standalone-job, --job-classname, counter.Main, --output, /data/output]
+          envFrom:
+            - configMapRef: {name: orders}
+            - secretRef: {name: s3}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+      volumes:
+        - {name: data, emptyDir: {}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: orders-taskmanager
+spec:
+  selector:
+    matchLabels: {app: orders-taskmanager}
+  template:
+    metadata:
+      labels: {app: orders-taskmanager}
+    spec:
+      containers:
+        - name: flink
+          image: registry.example.com/orders:v1
+          args: [taskmanager]
+          envFrom:
+            - configMapRef: {name: orders}
+            - secretRef: {name: s3}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+      volumes:
+        # The example job writes its output here.
+        - {name: data, emptyDir: {}}
