@@ -38,7 +38,7 @@ pub fn install_crds() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let crds = concat!(env!("CARGO_MANIFEST_DIR"), "/crds");
-        must(run(kubectl().args(["apply", "--server-side", "-f", crds])));
+        must(run(kubectl().args(["apply", "--server-side", "--force-conflicts", "-f", crds])));
         must(run(kubectl().args(["wait", "--for=condition=Established", "-f", crds])));
     });
 }

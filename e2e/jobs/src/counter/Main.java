@@ -40,6 +40,8 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  * --crash WHEN               first-record, or after-checkpoint
  * --throw-in-main
  * --sleep-in-main SECONDS
+ * --hold-main-if FILE        waits in main() while this file exists
+ * --hold-stop-if FILE        holds the snapshot of a stop up while this file exists
  * --fail-stop-if FILE        fails the snapshot of a stop while this file exists
  * --fail-after-stop          throws when told that the savepoint of a stop is complete
  * </pre>
@@ -56,6 +58,7 @@ public final class Main {
     public static void main(String[] args) throws Exception {
         Options options = new Options(args);
         Thread.sleep(1000 * Long.parseLong(options.get("sleep-in-main", "0")));
+        StopFaults.waitWhileExists(options.get("hold-main-if", null));
         if (options.has("throw-in-main")) {
             throw new IllegalStateException("main() was told to throw");
         }
@@ -137,10 +140,11 @@ public final class Main {
         lines = identify(lines.map(new Crash(options.get("crash", "never"))), "Crash", "crash");
         String marker = options.get("fail-stop-if", null);
         boolean failAfterStop = options.has("fail-after-stop");
-        if (marker == null && !failAfterStop) {
+        String hold = options.get("hold-stop-if", null);
+        if (marker == null && hold == null && !failAfterStop) {
             return lines;
         }
-        StopFaults faults = new StopFaults(marker, failAfterStop);
+        StopFaults faults = new StopFaults(marker, hold, failAfterStop);
         return identify(lines.transform("Stop faults", Types.STRING, faults), "Stop faults", "stop-faults");
     }
 
