@@ -7,13 +7,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{OnFailure, Period, SavepointFormat, SnapshotRef, Spec, Version, is_default};
+use super::{OnFailure, Period, Phase, SavepointFormat, SnapshotRef, Spec, Version, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempt {
     /// Names the attempt's directory, uploads and pods.
     pub id: String,
+    /// What the attempt is for.
+    pub purpose: Purpose,
     /// A copy of the spec, with the digest of the jar once it is fetched and without what is spent.
     #[schemars(schema_with = "super::free_form")]
     pub inputs: Spec,
@@ -21,6 +23,14 @@ pub struct Attempt {
     pub claim: String,
     /// When the attempt began.
     pub started_at: MicroTime,
+    /// When its phase began.
+    pub phase_started_at: MicroTime,
+    /// When it set out to stop the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub down_since: Option<MicroTime>,
+    /// Whether a person has aborted it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub aborted: bool,
     /// What it is doing.
     pub step: Step,
     /// When that step began.
@@ -57,6 +67,23 @@ pub struct Attempt {
     /// What the current step has done and seen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: StepProgress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Purpose {
+    Upgrade,
+    Restore,
+    Suspend,
+    Resume,
+    Revert,
+    Savepoint,
+}
+
+impl Purpose {
+    /// The phase in which an attempt ends that has got its version running.
+    pub fn success(self) -> Phase {
+        if self == Self::Revert { Phase::RolledBack } else { Phase::Succeeded }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -142,9 +169,7 @@ impl Attempt {
 
     /// Whether a failure of the new version leads back to the old one.
     pub fn may_roll_back(&self) -> bool {
-        self.role == Role::New
-            && self.inputs.on_failure == OnFailure::Rollback
-            && !self.is_restore()
+        self.role == Role::New && self.inputs.on_failure == OnFailure::Rollback
     }
 
     /// The job that the current step is about.
@@ -163,7 +188,8 @@ impl Attempt {
     }
 
     pub fn trial_directory(&self) -> String {
-        format!("{}/trial", self.directory)
+        let name = if self.purpose == Purpose::Savepoint { "requested" } else { "trial" };
+        format!("{}/{name}", self.directory)
     }
 
     pub fn stop_directory(&self) -> String {

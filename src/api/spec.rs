@@ -73,6 +73,9 @@ pub struct Spec {
     /// Change this number to try the same spec again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_nonce: Option<i64>,
+    /// Stops the job with a verified savepoint. Turning it off resumes from there, through the gate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend: bool,
     /// Starts `to` from a snapshot, through the gate, if the job is down or failing. It never
     /// rewinds a healthy job, and it is spent once the job runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]

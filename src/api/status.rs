@@ -5,7 +5,9 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Finding, RestoreFrom, TargetSpec, Version, Waiver, is_default};
+use super::{
+    Answer, Attempt, Finding, Period, RestoreFrom, TargetSpec, Version, Waiver, is_default,
+};
 
 /// What happened, and what is under way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -48,6 +50,16 @@ pub struct Status {
     /// The `restoreFrom` that is spent, and starts nothing again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spent_restore_from: Option<RestoreFrom>,
+    /// The savepoint from which a suspended job resumes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspended_at: Option<SnapshotRef>,
+    /// The last savepoint of the previous version, from which `savegate rollback` restarts a job
+    /// that is down or failing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub way_back: Option<SnapshotRef>,
+    /// The answer to the latest request in the annotation `savegate.dev/request`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
     /// The last ten attempts, the newest last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Outcome>,
@@ -64,6 +76,7 @@ pub enum Phase {
     RollingBack,
     Succeeded,
     Checked,
+    Suspended,
     Refused,
     RolledBack,
     Failed,
@@ -71,7 +84,7 @@ pub enum Phase {
 
 impl Phase {
     pub fn is_success(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Checked)
+        matches!(self, Self::Succeeded | Self::Checked | Self::Suspended)
     }
 
     pub fn is_failure(self) -> bool {
@@ -94,6 +107,15 @@ pub struct SnapshotRef {
     /// About when it was taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub taken_at: Option<MicroTime>,
+    /// The size of its state, once it has been read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size_bytes: Option<i64>,
+}
+
+impl SnapshotRef {
+    pub fn at(path: String, taken_at: Option<MicroTime>) -> Self {
+        Self { path, checkpoint_id: None, taken_at, size_bytes: None }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,7 +130,11 @@ pub struct FollowedJob {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "super::free_form")]
     pub version: Option<Version>,
-    /// Whether that start is yet to be confirmed, or never was.
+    /// The version that the last upgrade stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::free_form")]
+    pub previous: Option<Version>,
+    /// Whether the last start is yet to be confirmed, or never was.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unconfirmed: bool,
 }
@@ -131,6 +157,9 @@ pub struct Outcome {
     pub started_at: MicroTime,
     /// When it ended.
     pub ended_at: MicroTime,
+    /// The time from the stop until all tasks ran steadily again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub downtime: Option<Period>,
     /// The job that it found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous_job_id: Option<String>,

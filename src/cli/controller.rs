@@ -21,6 +21,12 @@ pub struct Args {
     /// Watch this namespace only; may be repeated [default: all]
     #[arg(long, short, value_name = "NAME")]
     namespace: Vec<String>,
+    /// Act only while holding this Lease in the controller's own namespace; needed for replicas
+    #[arg(long, value_name = "NAME")]
+    lease: Option<String>,
+    /// How many attempts may be under way at once
+    #[arg(long, value_name = "N", default_value = "50")]
+    max_concurrent: std::num::NonZeroUsize,
 }
 
 /// Also takes `:8080` and `localhost:8080`, as other controllers do.
@@ -42,8 +48,13 @@ pub async fn run(args: Args) -> ExitCode {
         }
     };
     start_logging();
-    let options =
-        Options { listen: args.listen, namespaces: args.namespace, storage: Storage::new(access) };
+    let options = Options {
+        listen: args.listen,
+        namespaces: args.namespace,
+        storage: Storage::new(access),
+        lease: args.lease,
+        most_concurrent: args.max_concurrent.get(),
+    };
     match controller::run(options).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -5,11 +5,14 @@ mod diff;
 mod inspect;
 mod output;
 mod place;
+mod request;
 mod summary;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::api::Verb;
 
 /// Upgrades Apache Flink jobs through a verified savepoint.
 #[derive(Parser)]
@@ -29,6 +32,15 @@ enum Command {
     /// Compare the operators and states of two savepoints or checkpoints
     #[command(after_help = "Exit code: 0 same, 1 different, unsound or unreadable, 2 bad usage")]
     Diff(diff::Diff),
+    /// Try a resource's spec again, and follow the attempt
+    Retry(request::Args),
+    /// Give up the attempt under way; once the job has stopped, onFailure applies
+    Abort(request::Args),
+    /// Go back to the previous version: with the current state, or from its last savepoint if the
+    /// job is down or failing
+    Rollback(request::Args),
+    /// Take a savepoint of a resource's job, verify it and print its path
+    Savepoint(request::Args),
     /// Print the CustomResourceDefinitions
     Crds,
 }
@@ -53,6 +65,10 @@ impl Command {
             Self::Controller(args) => controller::run(args).await,
             Self::Inspect(command) => command.run().await,
             Self::Diff(command) => command.run().await,
+            Self::Retry(args) => args.run(Verb::Retry).await,
+            Self::Abort(args) => args.run(Verb::Abort).await,
+            Self::Rollback(args) => args.run(Verb::Rollback).await,
+            Self::Savepoint(args) => args.run(Verb::Savepoint).await,
             Self::Crds => controller::print_crds(),
         }
     }

@@ -9,11 +9,15 @@ use super::{lock, store};
 use crate::api::{Attempt, Version};
 use crate::upgrade::Resource;
 
-#[derive(Default)]
-pub struct Claims(Mutex<HashMap<String, Entry>>);
+pub struct Claims {
+    entries: Mutex<HashMap<String, Entry>>,
+    most_concurrent: usize,
+}
 
 #[derive(Default)]
 struct Entry {
+    /// Whether the resource has one of the places for concurrent upgrades.
+    active: bool,
     /// The names by which the job of an attempt under way is known.
     held: Vec<String>,
     /// A job that the resource started, with its version.
@@ -36,20 +40,33 @@ fn held_by(attempt: &Attempt) -> Vec<String> {
 }
 
 impl Claims {
+    pub fn new(most_concurrent: usize) -> Self {
+        Self { entries: Mutex::default(), most_concurrent }
+    }
+
+    /// Takes a place, if one is free, until the resource is next noted.
+    pub fn reserve(&self, resource: &Resource) -> bool {
+        let mut entries = lock(&self.entries);
+        let free = entries.values().filter(|entry| entry.active).count() < self.most_concurrent;
+        entries.entry(store::key_of(resource)).or_default().active = free;
+        free
+    }
+
     pub fn note(&self, resource: &Resource) {
         let status = &resource.status;
         let version = status.job.as_ref().and_then(|job| job.version.clone());
         let entry = Entry {
+            active: status.attempt.is_some(),
             held: status.attempt.as_ref().map(held_by).unwrap_or_default(),
             started: status.job_id.clone().zip(version),
         };
-        lock(&self.0).insert(store::key_of(resource), entry);
+        lock(&self.entries).insert(store::key_of(resource), entry);
     }
 
     /// Takes the job until the resource is next noted, or tells who has it.
     pub fn take(&self, resource: &Resource, names: Vec<String>) -> Option<String> {
         let key = store::key_of(resource);
-        let mut entries = lock(&self.0);
+        let mut entries = lock(&self.entries);
         let clashes = |entry: &Entry| entry.held.iter().any(|name| names.contains(name));
         let holder = entries.iter().find(|(other, entry)| **other != key && clashes(entry));
         let holder = holder.map(|(other, _)| other.clone());
@@ -62,7 +79,7 @@ impl Claims {
     /// The version of a job that another resource of the namespace started.
     pub fn version_of(&self, resource: &Resource, job_id: &str) -> Option<Version> {
         let namespace = store::key(&resource.namespace, "");
-        lock(&self.0).iter().filter(|(key, _)| key.starts_with(&namespace)).find_map(
+        lock(&self.entries).iter().filter(|(key, _)| key.starts_with(&namespace)).find_map(
             |(_, entry)| {
                 entry
                     .started
@@ -74,6 +91,6 @@ impl Claims {
     }
 
     pub fn forget(&self, key: &str) {
-        lock(&self.0).remove(key);
+        lock(&self.entries).remove(key);
     }
 }

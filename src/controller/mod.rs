@@ -3,6 +3,7 @@
 mod claims;
 mod effects;
 mod events;
+mod lease;
 mod metrics;
 mod observe;
 mod reconcile;
@@ -33,6 +34,9 @@ pub struct Options {
     /// Empty for the whole cluster.
     pub namespaces: Vec<String>,
     pub storage: Storage,
+    /// The Lease that replicas compete for.
+    pub lease: Option<String>,
+    pub most_concurrent: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +49,8 @@ pub enum Error {
     Listen(SocketAddr, std::io::Error),
     #[error("cannot listen for signals: {0}")]
     Signals(#[from] std::io::Error),
+    #[error("the Lease could not be renewed in time, so another replica may lead now")]
+    LeaseLost,
 }
 
 struct Context {
@@ -67,7 +73,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
     let context = Arc::new(Context {
         targets: Targets::new(client.clone(), options.storage.clone()),
         storage: options.storage,
-        claims: claims::Claims::default(),
+        claims: claims::Claims::new(options.most_concurrent),
         reports: observe::Reports::default(),
         schedule: reconcile::Schedule::default(),
         events: events::Events::new(client.clone()),
@@ -80,14 +86,29 @@ pub async fn run(options: Options) -> Result<(), Error> {
     tracing::info!(address = %listener.local_addr()?, "listening");
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    // Stopping at any point is safe, so a signal need not wait for work under way.
+    let lease = options.lease.map(|name| lease::Lease::new(context.client.clone(), name));
+    let lead = async {
+        if let Some(lease) = &lease {
+            lease.acquire(|| ready.store(true, Ordering::Relaxed)).await;
+        }
+        context.metrics.lead();
+        let control = control(context.clone(), &options.namespaces, &ready);
+        match &lease {
+            Some(lease) => tokio::select! { () = control => {}, () = lease.keep() => {} },
+            None => control.await,
+        }
+    };
+    // Stopping at any point is safe, so neither a signal nor a lost Lease waits for work under way.
     tokio::select! {
         result = server::serve(listener, ready.clone(), context.metrics.clone()) => {
             result.map_err(|error| Error::Listen(options.listen, error))?;
         }
-        () = control(context, &options.namespaces, &ready) => {}
+        () = lead => return Err(Error::LeaseLost),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
+    }
+    if let Some(lease) = &lease {
+        lease.release().await;
     }
     tracing::info!("stopped");
     Ok(())
@@ -145,6 +166,7 @@ impl Context {
         self.claims.forget(&key);
         self.reports.forget(&key);
         self.schedule.forget(&key);
+        self.metrics.forget(namespace, name);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::{Context, claims, lock, store};
-use crate::api::{Attempt, Finding, Role, SnapshotRef, Spec, Step};
+use crate::api::{Attempt, Finding, Purpose, Role, SnapshotRef, Spec, Step};
 use crate::gate::Report;
 use crate::probe::SavedHeaders;
 use crate::savepoint::Snapshot;
@@ -39,7 +39,7 @@ pub async fn answer(context: &Context, resource: &Resource) -> Observation {
     let answer = async {
         match upgrade::question(resource) {
             Question::Nothing => Ok(Observation::Nothing),
-            Question::Survey(spec, search) => survey(context, resource, spec, &search).await,
+            Question::Survey(spec, search) => survey(context, resource, &spec, &search).await,
             Question::Step(attempt) => step(context, resource, attempt).await,
         }
     };
@@ -59,6 +59,11 @@ async fn survey(
     let restore = spec.restore_from.as_ref().map(|restore| &restore.path);
     for uri in jars.chain(&spec.savepoint.directory).chain(restore) {
         allowed(context, uri)?;
+    }
+    // A job that is down does not queue.
+    if spec.restore_from.is_none() && !context.claims.reserve(resource) {
+        let message = "The controller is at its limit of concurrent upgrades (--max-concurrent).";
+        return Err(Fault::unavailable(Code::Queued, message));
     }
     let target = context.targets.open(&resource.namespace, spec).await?;
     let mut survey = target.survey(spec, search).await?;
@@ -123,8 +128,13 @@ async fn examine(
     attempt: &Attempt,
     target: &dyn Target,
 ) -> Result<Observation, Fault> {
-    let path = resource.status.savepoint.as_ref().map_or("", |savepoint| &savepoint.path);
-    let depth = if attempt.role == Role::New { Depth::Headers } else { Depth::Files };
+    let savepoint = match attempt.purpose {
+        Purpose::Savepoint => attempt.fallbacks.last(),
+        _ => resource.status.savepoint.as_ref(),
+    };
+    let path = savepoint.map_or("", |savepoint| &savepoint.path);
+    let whole_is_enough = upgrade::needs_no_gate(attempt);
+    let depth = if whole_is_enough { Depth::Files } else { Depth::Headers };
     let snapshot = match read(context, path, depth).await {
         Ok(snapshot) => snapshot,
         Err(fault) if fault.finding.code == Code::SavepointUnsound.as_ref() => {
@@ -133,14 +143,8 @@ async fn examine(
         }
         Err(fault) => return Err(fault),
     };
-    if attempt.role == Role::Old {
-        // The old version wrote this savepoint, and passed the gate with the trial.
-        return Ok(Observation::Assessed(Assessment {
-            checkpoint_id: snapshot.checkpoint_id,
-            findings: Vec::new(),
-            format: attempt.format,
-            allow_non_restored_state: false,
-        }));
+    if whole_is_enough {
+        return Ok(Observation::Assessed(Assessment::sound(&snapshot)));
     }
     let reports = describe(context, resource, attempt, target, SavedHeaders::of(&snapshot)).await?;
     let (new, old) = (&reports.new, reports.old.as_ref());

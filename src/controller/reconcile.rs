@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use super::store::{self, Error, Stored};
 use super::{Context, effects, lock, observe};
-use crate::api::{FlinkJobUpgrade, Status};
+use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION, Status};
 use crate::upgrade::{self, Observation};
 
 /// A shorter wait is spent in the pass itself, since the job may be down meanwhile.
@@ -31,6 +31,7 @@ struct Edition {
     uid: Option<String>,
     generation: Option<i64>,
     deleting: bool,
+    request: Option<String>,
 }
 
 impl Schedule {
@@ -52,6 +53,7 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
         uid: watched.uid(),
         generation: watched.metadata.generation,
         deleting: watched.metadata.deletion_timestamp.is_some(),
+        request: watched.annotations().get(REQUEST_ANNOTATION).cloned(),
     };
     if let Some(remaining) = context.schedule.remaining(&key, &edition) {
         return Ok(Action::requeue(remaining));
@@ -114,10 +116,11 @@ async fn commit(context: &Context, stored: &mut Stored, status: Status) -> Resul
             effects::clean_up(context, &stored.resource).await;
         }
         stored.write_status(status).await?;
-        context.metrics.record(&before, &stored.resource.status);
+        context.metrics.record(&before, &stored.resource.status, Timestamp::now());
         context.events.publish(stored.reference(), &before, &stored.resource.status);
     }
     context.claims.note(&stored.resource);
+    context.metrics.show(&stored.resource);
     if !holds_job {
         stored.set_finalizer(false).await?;
     }

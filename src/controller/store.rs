@@ -8,7 +8,7 @@ use kube::{Api, Client, Resource as _, ResourceExt};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::api::{FlinkJobUpgrade, Spec, Status};
+use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION, Request, Spec, Status};
 use crate::upgrade::Resource;
 
 /// Keeps a resource, and so the attempt's memory, while the job may be down.
@@ -57,6 +57,7 @@ fn parse(object: &DynamicObject) -> Result<Resource, Error> {
         uid: object.uid().unwrap_or_default(),
         generation: object.metadata.generation.unwrap_or_default(),
         deleting: object.metadata.deletion_timestamp.is_some(),
+        request: object.annotations().get(REQUEST_ANNOTATION).and_then(|text| Request::parse(text)),
         spec: Spec::deserialize(&object.data["spec"]).map_err(|error| error.to_string()),
         status: Option::<Status>::deserialize(&object.data["status"])?.unwrap_or_default(),
     })

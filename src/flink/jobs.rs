@@ -90,11 +90,8 @@ struct Snapshot {
 impl From<Snapshot> for SnapshotRef {
     fn from(snapshot: Snapshot) -> Self {
         let time = snapshot.trigger_timestamp.and_then(|t| Timestamp::from_millisecond(t).ok());
-        Self {
-            path: snapshot.external_path.unwrap_or_else(|| "<unknown>".to_owned()),
-            checkpoint_id: Some(snapshot.id),
-            taken_at: time.map(MicroTime),
-        }
+        let path = snapshot.external_path.unwrap_or_else(|| "<unknown>".to_owned());
+        Self { checkpoint_id: Some(snapshot.id), ..Self::at(path, time.map(MicroTime)) }
     }
 }
 

@@ -119,7 +119,8 @@ pub async fn written_savepoint(
         }
     }
     let newest = found.into_iter().max();
-    Ok(newest.map(|(id, path)| SnapshotRef { path, checkpoint_id: Some(id), taken_at: None }))
+    Ok(newest
+        .map(|(id, path)| SnapshotRef { checkpoint_id: Some(id), ..SnapshotRef::at(path, None) }))
 }
 
 /// What to ask the probe about a version, short of where its jar is.

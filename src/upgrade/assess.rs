@@ -1,7 +1,7 @@
 //! Puts an attempt's question to the gate.
 
 use super::Assessment;
-use crate::api::{Attempt, SavepointFormat, Status, Step};
+use crate::api::{Attempt, Purpose, Role, SavepointFormat, SnapshotRef, Status, Step};
 use crate::gate::{self, Backend, Case, Format, Report};
 use crate::savepoint::Snapshot;
 
@@ -35,23 +35,51 @@ pub fn assess(
         snapshot,
         new,
         // The version that ran last need not be the one that wrote a named snapshot.
-        old: old.filter(|_| !attempt.is_restore()),
+        old: old.filter(|_| !attempt.is_restore() || attempt.purpose == Purpose::Resume),
         waivers: &attempt.inputs.drop_state,
         abandoned: &status.abandoned_state,
         format: is_trial.then_some(format),
     };
     let mut verdict = gate::judge(&case);
-    if is_trial && attempt.may_roll_back() {
+    if attempt.step == Step::Gate && attempt.may_roll_back() {
         verdict.findings.extend(gate::judge_rollback(&case));
     }
     Assessment {
-        checkpoint_id: snapshot.checkpoint_id,
         findings: verdict.findings,
         format: match format {
             Format::Canonical => SavepointFormat::Canonical,
             Format::Native => SavepointFormat::Native,
         },
         allow_non_restored_state: verdict.allow_non_restored_state,
+        ..Assessment::sound(snapshot)
+    }
+}
+
+/// Whether the savepoint need only be whole: no other version is going to read it.
+pub fn needs_no_gate(attempt: &Attempt) -> bool {
+    match attempt.purpose {
+        Purpose::Savepoint => true,
+        Purpose::Suspend => attempt.step == Step::Verify,
+        _ => attempt.role == Role::Old,
+    }
+}
+
+impl Assessment {
+    pub fn sound(snapshot: &Snapshot) -> Self {
+        let sizes = snapshot.operators.iter().map(|operator| operator.state_bytes);
+        Self {
+            checkpoint_id: snapshot.checkpoint_id,
+            size_bytes: sizes.fold(0, i64::saturating_add_unsigned),
+            findings: Vec::new(),
+            format: SavepointFormat::Auto,
+            allow_non_restored_state: false,
+        }
+    }
+
+    /// The reference, with what reading the snapshot has told.
+    pub(super) fn label(&self, snapshot: SnapshotRef) -> SnapshotRef {
+        let (checkpoint_id, size_bytes) = (Some(self.checkpoint_id), Some(self.size_bytes));
+        SnapshotRef { checkpoint_id, size_bytes, ..snapshot }
     }
 }
 

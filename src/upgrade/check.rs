@@ -1,13 +1,18 @@
 //! The steps that run beside the old job. Whatever goes wrong here leaves it untouched.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+
 use super::{Assessment, Code, Decision, Digest, Effect, JobState, Observation, Operation, Run};
-use crate::api::{Finding, Phase, SnapshotRef, Step};
+use crate::api::{Finding, Phase, Purpose, SnapshotRef, Step};
 
 const RETRY: &str = "Change retryNonce to try again.";
 
 pub fn decide(run: Run, observation: Observation) -> Decision {
     if run.resource.deleting {
         return interrupted(run, "The resource was deleted during the check.");
+    }
+    if run.is_aborted() {
+        return run.with_abort().refuse();
     }
     match observation {
         Observation::Fetched { new, old } => fetched(run, new, old),
@@ -66,7 +71,7 @@ fn fetched(mut run: Run, new: Result<Digest, Finding>, old: Result<Digest, Findi
         None => run.enter(Step::Trial),
         Some(restore) => {
             let path = restore.path.trim_end_matches('/').trim_end_matches("/_metadata").to_owned();
-            run.status.savepoint = Some(SnapshotRef { path, checkpoint_id: None, taken_at: None });
+            run.status.savepoint = Some(SnapshotRef::at(path, None));
             run.enter(Step::Gate)
         }
     }
@@ -80,7 +85,7 @@ fn trial(mut run: Run, job: JobState, operation: Operation) -> Decision {
         }
         Operation::Completed(path) => {
             let taken_at = Some(run.attempt.step_started_at.clone());
-            run.status.savepoint = Some(SnapshotRef { path, checkpoint_id: None, taken_at });
+            run.status.savepoint = Some(SnapshotRef::at(path, taken_at));
             run.enter(Step::Gate)
         }
         Operation::Failed(cause) => {
@@ -101,18 +106,19 @@ fn trial(mut run: Run, job: JobState, operation: Operation) -> Decision {
 }
 
 fn assessed(mut run: Run, assessment: Assessment) -> Decision {
-    run.status.findings.extend(assessment.findings);
+    run.status.savepoint = run.status.savepoint.map(|savepoint| assessment.label(savepoint));
+    run.attempt.fallbacks.extend(run.status.savepoint.clone());
     run.attempt.format = assessment.format;
-    if let Some(savepoint) = &mut run.status.savepoint {
-        savepoint.checkpoint_id = Some(assessment.checkpoint_id);
-        run.attempt.fallbacks.push(savepoint.clone());
-    }
+    run.status.findings.extend(assessment.findings);
     if run.status.findings.iter().any(Finding::is_error) {
         run.refuse()
     } else if run.attempt.inputs.dry_run {
         run.end(Phase::Checked, "The new version passed every check. Nothing was restarted.".into())
     } else if !run.attempt.is_restore() {
+        run.attempt.down_since = Some(MicroTime(run.now));
         run.enter(Step::Stop)
+    } else if run.attempt.purpose == Purpose::Resume {
+        run.enter(Step::Retire)
     } else {
         let message = format!(
             "The job starts from {}, so all input since that snapshot is processed again.",

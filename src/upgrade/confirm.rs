@@ -1,8 +1,8 @@
 //! Confirming a started version: it restored our savepoint, it runs, and it checkpoints.
 
-use super::begin::derive_id;
+use super::ids::derive_id;
 use super::{Checkpoints, Code, Decision, Effect, JobState, JobView, Observation, Run, rollback};
-use crate::api::{Finding, Phase, Role, SnapshotRef, Step};
+use crate::api::{Finding, Phase, Purpose, Role, SnapshotRef, Step};
 
 /// More than any job has named states to abandon, and still small in a status.
 const MOST_ABANDONED: usize = 256;
@@ -115,6 +115,7 @@ fn failure(run: &Run, view: &JobView) -> Option<Finding> {
     let restarts = run.attempt.progress.restarts;
     let allowed = run.attempt.inputs.confirm.max_restarts;
     let (code, message) = match view.state {
+        _ if run.is_aborted() => (Code::Aborted, "A person aborted the attempt.".to_owned()),
         JobState::Failed => (Code::JobFailed, format!("{subject} failed{cause}")),
         JobState::Cancelled => {
             (Code::JobFailed, format!("{subject} was cancelled by someone else."))
@@ -136,9 +137,17 @@ fn confirmed(mut run: Run) -> Decision {
         job.unconfirmed = false;
     }
     let (job, path) = (run.attempt.job_id(), run.savepoint_path());
-    if run.attempt.role == Role::Old {
-        let summary = format!("Rolled back: the old version runs as job {job}, from {path}.");
-        return run.end(Phase::RolledBack, summary);
+    match (run.attempt.role, run.attempt.purpose) {
+        (Role::Old, Purpose::Revert) => {
+            let summary =
+                format!("The rollback failed. The later version runs again as job {job}.");
+            return run.end(Phase::Failed, summary);
+        }
+        (Role::Old, _) | (_, Purpose::Revert) => {
+            let summary = format!("Rolled back: the old version runs as job {job}, from {path}.");
+            return run.end(Phase::RolledBack, summary);
+        }
+        (Role::New, _) => {}
     }
     let summary = format!("The new version runs as job {job}, restored from {path}.");
     // Unused entries are spent too, or one left in Git would cover a later release's loss.

@@ -10,8 +10,12 @@ mod check;
 mod choices;
 mod code;
 mod confirm;
+mod follow;
+mod ids;
+mod intent;
 mod observation;
 mod report;
+mod requests;
 mod rollback;
 mod run;
 mod start;
@@ -21,14 +25,16 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use assess::{assess, trial_format};
-pub use begin::{Search, job_ids};
+pub use assess::{assess, needs_no_gate, trial_format};
 pub use code::Code;
+pub use follow::Search;
+pub use ids::job_ids;
+use intent::Intent;
 pub use observation::*;
 pub use report::shorten;
 use run::Run;
 
-use crate::api::{Attempt, Phase, Spec, Status, Step};
+use crate::api::{Attempt, Phase, Purpose, Request, Spec, Status, Step};
 
 /// A `FlinkJobUpgrade`, as it was just read.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,12 +47,13 @@ pub struct Resource {
     /// The spec, or why it cannot be read.
     pub spec: Result<Spec, String>,
     pub status: Status,
+    pub request: Option<Request>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Question<'a> {
     Nothing,
-    Survey(&'a Spec, Search),
+    Survey(Box<Spec>, Search),
     Step(&'a Attempt),
 }
 
@@ -77,15 +84,25 @@ pub enum Effect {
 
 pub fn question(resource: &Resource) -> Question<'_> {
     match (&resource.status.attempt, &resource.spec) {
+        _ if requests::settle(resource).is_some() => Question::Nothing,
         (Some(attempt), _) => Question::Step(attempt),
-        (None, Ok(spec)) if wants_attempt(resource) && begin::refusals(spec).is_empty() => {
-            Question::Survey(spec, Search::new(spec, &resource.status))
-        }
-        _ => Question::Nothing,
+        (None, Ok(spec)) if wants_attempt(resource) => match Intent::new(resource, spec) {
+            intent if intent.refusals().is_empty() => {
+                Question::Survey(Box::new(intent.inputs), Search::new(spec, &resource.status))
+            }
+            _ => Question::Nothing,
+        },
+        (None, _) => Question::Nothing,
     }
 }
 
 pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> Decision {
+    // The failure of an effect comes first, as it is told only once.
+    if !matches!(observation, Observation::EffectFailed(_))
+        && let Some(decision) = requests::settle(resource)
+    {
+        return decision;
+    }
     let Some(attempt) = &resource.status.attempt else {
         if wants_attempt(resource) {
             return begin::decide(resource, observation, now);
@@ -94,6 +111,7 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
     };
     let run = Run::resume(resource, attempt.clone(), now);
     match attempt.step {
+        _ if attempt.purpose == Purpose::Savepoint => requests::savepoint(run, observation),
         Step::Fetch | Step::Trial | Step::Gate => check::decide(run, observation),
         Step::Stop => stop::stop(run, observation),
         Step::Retire => stop::retire(run, observation),
@@ -112,5 +130,5 @@ pub fn holds_job(status: &Status) -> bool {
 fn wants_attempt(resource: &Resource) -> bool {
     let settled = resource.status.observed_generation == resource.generation
         && resource.status.phase.is_some_and(Phase::is_final);
-    !settled && !resource.deleting
+    (!settled || requests::pending(resource).is_some()) && !resource.deleting
 }

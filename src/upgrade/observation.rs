@@ -185,6 +185,7 @@ pub struct Checkpoints {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assessment {
     pub checkpoint_id: i64,
+    pub size_bytes: i64,
     pub findings: Vec<Finding>,
     pub format: SavepointFormat,
     pub allow_non_restored_state: bool,

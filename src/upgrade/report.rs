@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time}
 use k8s_openapi::jiff::Timestamp;
 
 use super::Code;
-use crate::api::{Attempt, Finding, Outcome, Phase, Role, Severity, Status, Step};
+use crate::api::{Attempt, Finding, Outcome, Period, Phase, Role, Severity, Status, Step};
 
 const HISTORY_LENGTH: usize = 10;
 // Together these keep a status far below the API server's limit on the size of an object.
@@ -51,11 +51,12 @@ pub struct Ending {
     pub summary: String,
     pub started_at: MicroTime,
     pub previous_job_id: Option<String>,
+    pub downtime: Option<Period>,
 }
 
 /// Ends the attempt. An unhappy ending takes its reason from the first error.
 pub fn conclude(status: &mut Status, ending: Ending, now: Timestamp) {
-    let Ending { phase, summary, started_at, previous_job_id } = ending;
+    let Ending { phase, summary, started_at, previous_job_id, downtime } = ending;
     let mut errors = status.findings.iter().filter(|finding| finding.is_error());
     let (reason, message) = match errors.next() {
         None => (format!("{phase:?}"), summary),
@@ -81,6 +82,7 @@ pub fn conclude(status: &mut Status, ending: Ending, now: Timestamp) {
         job_id: status.job_id.clone(),
         savepoint: status.savepoint.clone(),
         previous_job_id,
+        downtime,
     });
     let excess = status.history.len().saturating_sub(HISTORY_LENGTH);
     status.history.drain(..excess);

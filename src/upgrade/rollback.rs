@@ -1,6 +1,6 @@
 //! What follows when a version does not work, and whether the way back is still open.
 
-use super::{Code, Decision, Effect, JobView, Observation, Run};
+use super::{Checkpoints, Code, Decision, Effect, JobView, Observation, Run};
 use crate::api::{Finding, Role, SnapshotRef, Step};
 
 /// The version certainly never ran, so there is nothing to cancel.
@@ -14,7 +14,7 @@ pub fn never_started(mut run: Run) -> Decision {
 
 /// The version was started and cannot be confirmed.
 pub fn give_up(run: Run, view: Option<&JobView>) -> Decision {
-    let checkpoint = view.and_then(|view| view.checkpoints.as_ref()?.completed.clone());
+    let checkpoint = view.and_then(|view| own_checkpoint(&run, view.checkpoints.as_ref()?));
     let state = match view.map(|view| view.state.is_active()) {
         Some(true) => "was left running",
         Some(false) => "is down",
@@ -58,7 +58,7 @@ fn ended(mut run: Run, view: JobView) -> Decision {
         return run.wait();
     }
     let started_empty = run.status.findings.iter().any(|f| f.code == Code::NotRestored.as_ref());
-    match view.checkpoints.map(|checkpoints| checkpoints.completed) {
+    match view.checkpoints.map(|checkpoints| own_checkpoint(&run, &checkpoints)) {
         _ if !run.attempt.may_roll_back() => run.fail_stopped(),
         None => {
             let message = "The new version's checkpoint history is lost, so it may have \
@@ -78,6 +78,13 @@ fn ended(mut run: Run, view: JobView) -> Decision {
             run.with(Finding::warning(Code::OutputMayRepeat, message)).enter(next)
         }
     }
+}
+
+/// A JobManager that has taken over counts anew, and shows an earlier checkpoint only as restored.
+fn own_checkpoint(run: &Run, checkpoints: &Checkpoints) -> Option<SnapshotRef> {
+    let savepoint_id = run.status.savepoint.as_ref().and_then(|savepoint| savepoint.checkpoint_id);
+    let restored = checkpoints.restored.clone().filter(|it| it.checkpoint_id > savepoint_id);
+    checkpoints.completed.clone().or(restored)
 }
 
 fn committed(run: Run, situation: &str, checkpoint: SnapshotRef) -> Decision {

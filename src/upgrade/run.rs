@@ -85,7 +85,8 @@ impl<'a> Run<'a> {
         Decision { effect: Some(effect), ..self.wait() }
     }
 
-    /// Performs an effect that is counted first, so that a lost answer is not forgotten.
+    /// Performs an effect that is counted first. So a lost answer is not forgotten, and the write of
+    /// the count fails, before any effect, for a controller whose status is out of date.
     pub fn request(mut self, effect: Effect) -> Decision {
         self.attempt.progress.unanswered = self.attempt.progress.unanswered.saturating_add(1);
         self.perform(effect)
@@ -109,6 +110,15 @@ impl<'a> Run<'a> {
         Finding::error(Code::TimedOut, message)
     }
 
+    pub fn with_abort(self) -> Self {
+        self.with(Finding::error(Code::Aborted, "A person aborted the attempt."))
+    }
+
+    /// Whether to give the new version up on a person's word.
+    pub fn is_aborted(&self) -> bool {
+        self.attempt.aborted && self.attempt.role == Role::New
+    }
+
     /// Ends the attempt with the old job untouched.
     pub fn refuse(self) -> Decision {
         self.end(Phase::Refused, "Refused; the job was left as it is.".to_owned())
@@ -127,7 +137,12 @@ impl<'a> Run<'a> {
     }
 
     pub fn end(mut self, phase: Phase, summary: String) -> Decision {
+        let up_since =
+            self.attempt.progress.steady_since.filter(|_| self.attempt.progress.restored);
+        let gap =
+            up_since.zip(self.attempt.down_since).map(|(up, down)| up.0.duration_since(down.0));
         let ending = Ending {
+            downtime: gap.map(|gap| Period::millis(gap.as_millis().try_into().unwrap_or(0).max(0))),
             phase,
             summary,
             started_at: self.attempt.started_at,
@@ -140,7 +155,11 @@ impl<'a> Run<'a> {
 
     fn stay(mut self, reason: &str, message: &str) -> Decision {
         let wait = Some(self.patience());
-        report::announce(&mut self.status, report::phase(&self.attempt), reason, message, self.now);
+        let phase = report::phase(&self.attempt);
+        if self.status.phase != Some(phase) {
+            self.attempt.phase_started_at = MicroTime(self.now);
+        }
+        report::announce(&mut self.status, phase, reason, message, self.now);
         self.status.attempt = Some(self.attempt);
         Decision { status: self.status, effect: None, wait }
     }
@@ -150,7 +169,7 @@ impl<'a> Run<'a> {
         let age = self.now.duration_since(self.attempt.step_started_at.0).unsigned_abs();
         let least = match self.attempt.step {
             _ if age.is_zero() => Duration::ZERO,
-            Step::Confirm => Duration::from_millis(250),
+            Step::Retire | Step::Confirm => Duration::from_millis(250),
             _ => Duration::from_millis(20),
         };
         (age / 10).clamp(least, Duration::from_secs(2))

@@ -1,7 +1,7 @@
 //! Verifying the savepoint and starting a version from it. No other step leads to a start.
 
 use super::{Assessment, Code, Decision, Effect, JobState, Observation, Run, rollback};
-use crate::api::{Finding, Period, Role, Step};
+use crate::api::{Finding, Period, Phase, Purpose, Role, Step, Version};
 
 /// How long an unanswered submission gets to show up after a later one was turned down.
 const STRAGGLER_TIME: Period = Period::seconds(10);
@@ -24,8 +24,25 @@ pub fn verify(run: Run, observation: Observation) -> Decision {
 }
 
 fn assessed(mut run: Run, assessment: Assessment) -> Decision {
-    if let Some(savepoint) = &mut run.status.savepoint {
-        savepoint.checkpoint_id = Some(assessment.checkpoint_id);
+    run.status.savepoint = run.status.savepoint.map(|savepoint| assessment.label(savepoint));
+    if run.attempt.purpose == Purpose::Suspend {
+        run.status.suspended_at.clone_from(&run.status.savepoint);
+        let summary = format!("The job is suspended, with its state in {}.", run.savepoint_path());
+        return run.end(Phase::Suspended, summary);
+    }
+    if run.attempt.role == Role::New && run.attempt.purpose == Purpose::Upgrade {
+        run.status.way_back.clone_from(&run.status.savepoint);
+        if let Some(job) = &mut run.status.job {
+            // Where the target keeps the old version, an empty one stands for its own values.
+            let kept = job.version.clone().or(run
+                .attempt
+                .inputs
+                .target
+                .session
+                .is_none()
+                .then(Version::default));
+            job.previous = run.attempt.previous.clone().or(kept);
+        }
     }
     let passed = !assessment.findings.iter().any(Finding::is_error);
     run.status.findings.extend(assessment.findings);
@@ -65,6 +82,7 @@ fn missing(mut run: Run, remembers: bool) -> Decision {
             let message = format!("{} did not start. {cause}", run.subject());
             rollback::never_started(run.with(Finding::error(Code::StartRejected, message)))
         }
+        None if run.is_aborted() && !in_doubt => rollback::never_started(run.with_abort()),
         None if run.is_overdue() => timed_out(run, None),
         None => run.request(Effect::Start),
     }
@@ -87,9 +105,9 @@ fn submitted(mut run: Run) -> Decision {
         job.version = run.attempt.version(run.attempt.role).cloned();
         job.unconfirmed = true;
     }
-    if run.attempt.role == Role::New {
-        run.status.spent_restore_from =
-            run.attempt.inputs.restore_from.clone().or(run.status.spent_restore_from);
+    run.status.suspended_at = None;
+    if run.attempt.purpose == Purpose::Restore {
+        run.status.spent_restore_from.clone_from(&run.attempt.inputs.restore_from);
     }
     run.enter(Step::Confirm)
 }

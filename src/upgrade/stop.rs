@@ -9,6 +9,7 @@ const RECOVERY_TIME: Period = Period::seconds(10);
 pub fn stop(mut run: Run, observation: Observation) -> Decision {
     run.note_answer(&observation);
     match observation {
+        _ if run.is_aborted() && !was_sent(&run) => run.with_abort().refuse(),
         Observation::Stop(view) if view.revival == Revival::Looming => run.perform(Effect::Cancel),
         Observation::Stop(view) if view.revival == Revival::MayHaveRun => revived(run, view),
         Observation::Stop(view) if view.job.is_active() => still_active(run, view),
@@ -87,7 +88,7 @@ fn ended(mut run: Run, view: StopView) -> Decision {
     run.attempt.fallbacks.extend(view.last_checkpoint.clone());
     run.attempt.fallbacks.sort_by_key(|snapshot| snapshot.checkpoint_id);
     if let Some(path) = clean {
-        run.status.savepoint = Some(SnapshotRef { path, checkpoint_id: None, taken_at });
+        run.status.savepoint = Some(SnapshotRef::at(path, taken_at));
         return run.enter(next);
     }
 
@@ -103,7 +104,7 @@ fn ended(mut run: Run, view: StopView) -> Decision {
         let situation = "The job is down, and left no final savepoint.";
         return run.with(Finding::error(Code::StopFailed, how)).fail(situation, fallback);
     };
-    run.status.savepoint = Some(SnapshotRef { path: written.path, checkpoint_id: None, taken_at });
+    run.status.savepoint = Some(SnapshotRef::at(written.path, taken_at));
     if view.job != JobState::Finished {
         let message = format!(
             "{how} Its savepoint is complete and is used. Sinks commit what it holds on restore."
@@ -124,7 +125,7 @@ pub fn retire(run: Run, observation: Observation) -> Decision {
             let finding = run.timed_out(cause.as_deref());
             run.with(finding).fail_stopped()
         }
-        Observation::Retired(false) => run.perform(Effect::Retire),
+        Observation::Retired(false) => run.request(Effect::Retire),
         other => run.held_up(&other.into_trouble()),
     }
 }
