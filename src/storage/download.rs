@@ -24,7 +24,6 @@ pub struct Download {
     file: TempPath,
     /// In lower-case hex.
     pub sha256: String,
-    pub size: u64,
 }
 
 impl Download {
@@ -146,5 +145,5 @@ pub(super) async fn save(
         file.write_all(&chunk).await.map_err(cannot_write)?;
     }
     file.flush().await.map_err(cannot_write)?;
-    Ok(Download { file: path, sha256: hex::encode(hash.finalize()), size })
+    Ok(Download { file: path, sha256: hex::encode(hash.finalize()) })
 }

@@ -15,7 +15,6 @@ mod verify;
 use std::sync::Arc;
 
 pub use access::Access;
-pub use download::Download;
 pub use error::{Error, ErrorKind};
 pub use location::Location;
 pub use snapshot::{Depth, Fault, Loaded};

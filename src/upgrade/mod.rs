@@ -13,6 +13,8 @@ mod confirm;
 mod follow;
 mod ids;
 mod intent;
+#[cfg(test)]
+mod model;
 mod observation;
 mod report;
 mod requests;
