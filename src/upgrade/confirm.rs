@@ -98,9 +98,13 @@ fn origin(run: &Run, checkpoints: &Checkpoints) -> Origin {
 
 /// After a restart Flink reports the job's own checkpoint, whose ID carries on from the savepoint.
 fn descends(restored: &SnapshotRef, savepoint: &SnapshotRef, job_id: &str) -> bool {
-    let own = restored.path.contains(job_id) || restored.path.starts_with('<');
     let later = restored.checkpoint_id > savepoint.checkpoint_id;
-    place(&restored.path) == place(&savepoint.path) || (own && later)
+    place(&restored.path) == place(&savepoint.path) || (later && is_written_by(restored, job_id))
+}
+
+/// A job's checkpoints lie below its ID, unless they were kept in memory and have no path.
+pub fn is_written_by(checkpoint: &SnapshotRef, job_id: &str) -> bool {
+    checkpoint.path.contains(job_id) || checkpoint.path.starts_with('<')
 }
 
 /// A path without the parts that Flink spells in several ways.

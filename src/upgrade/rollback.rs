@@ -1,5 +1,6 @@
 //! What follows when a version does not work, and whether the way back is still open.
 
+use super::confirm::is_written_by;
 use super::{Checkpoints, Code, Decision, Effect, JobView, Observation, Run};
 use crate::api::{Finding, Role, SnapshotRef, Step};
 
@@ -83,7 +84,9 @@ fn ended(mut run: Run, view: JobView) -> Decision {
 /// A JobManager that has taken over counts anew, and shows an earlier checkpoint only as restored.
 fn own_checkpoint(run: &Run, checkpoints: &Checkpoints) -> Option<SnapshotRef> {
     let savepoint_id = run.status.savepoint.as_ref().and_then(|savepoint| savepoint.checkpoint_id);
-    let restored = checkpoints.restored.clone().filter(|it| it.checkpoint_id > savepoint_id);
+    let restored = checkpoints.restored.clone().filter(|restored| {
+        restored.checkpoint_id > savepoint_id || is_written_by(restored, run.attempt.job_id())
+    });
     checkpoints.completed.clone().or(restored)
 }
 

@@ -9,6 +9,8 @@ mod chart_session;
 mod chart_values;
 mod plain_flink;
 mod probe;
+mod rest_access;
 mod session;
 mod session_failures;
 mod session_refusals;
+mod session_requests;

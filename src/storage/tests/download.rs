@@ -24,7 +24,7 @@ async fn a_download_is_a_private_copy_that_cleans_up() {
     {
         let download =
             storage.download(&at(source), Some(&SHA256_OF_ABC.to_uppercase())).await.unwrap();
-        assert_eq!((&*download.sha256, download.size), (SHA256_OF_ABC, 3));
+        assert_eq!(download.sha256, SHA256_OF_ABC);
         let path = download.path().to_owned();
         assert_eq!(fs::read(&path).unwrap(), b"abc");
         drop(download);
@@ -70,7 +70,7 @@ async fn a_redirect_is_checked_and_carries_no_credentials_away() {
     let error = storage(allow(&[&first.url]), &[]).download(&jar, None).await.unwrap_err();
     assert!(error.to_string().ends_with(&format!("--allow {}", second.url)), "{error}");
     let storage = storage(allow(&[&first.url, &second.url]), &[]);
-    assert_eq!(storage.download(&jar, None).await.unwrap().size, 3);
+    assert_eq!(storage.download(&jar, None).await.unwrap().sha256, SHA256_OF_ABC);
     assert!(first.with(|contents| contents.authorizations.iter().all(Option::is_some)));
     assert_eq!(second.with(|contents| contents.authorizations.clone()), [None]);
 }

@@ -187,8 +187,7 @@ mod tests {
 
     /// `None` where the history is lost, else the path of the completed checkpoint, if any.
     fn completed(history: History, restored: Option<&str>) -> Option<Option<String>> {
-        let snapshot =
-            |path: &str| SnapshotRef { path: path.into(), checkpoint_id: None, taken_at: None };
+        let snapshot = |path: &str| SnapshotRef::at(path.into(), None);
         let told = restored
             .map(|path| Checkpoints { restored: Some(snapshot(path)), ..Checkpoints::default() });
         Some(history.checkpoints(told, "abc")?.completed.map(|checkpoint| checkpoint.path))

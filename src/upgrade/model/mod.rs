@@ -83,12 +83,15 @@ impl State {
         let status = &mut resource.status;
         status.conditions.clear();
         status.history.clear();
-        status.findings.retain(|finding| finding.code == Code::NotRestored.as_ref() || finding.is_error());
+        status
+            .findings
+            .retain(|finding| finding.code == Code::NotRestored.as_ref() || finding.is_error());
         status.findings.iter_mut().for_each(|f| *f = Finding::error(&f.code, ""));
         if resource != *self.resource {
             let mut hasher = std::hash::DefaultHasher::new();
             let Resource { generation, deleting, status, request, .. } = &resource;
-            (generation, deleting, request.is_some(), serde_json::to_vec(status).unwrap()).hash(&mut hasher);
+            (generation, deleting, request.is_some(), serde_json::to_vec(status).unwrap())
+                .hash(&mut hasher);
             (self.digest, self.resource) = (hasher.finish(), Arc::new(resource));
         }
     }
@@ -135,22 +138,33 @@ impl Protocol {
                 view.state = JobState::Cancelled;
                 Observation::Job(view)
             }
-            (Some(Guard::VerifyingFiles), Observation::Unsound { .. }) => world::assessed(("", 10), true),
+            (Some(Guard::VerifyingFiles), Observation::Unsound { .. }) => {
+                world::assessed(("", 10), true)
+            }
             (_, seen) => seen,
         }
     }
 
     fn store(&self, state: &mut State, observation: Observation) {
         let mut decision = decide(&state.resource, observation, NOW);
-        if let (Some(Guard::CountingRequests), Some(attempt)) = (self.without, &mut decision.status.attempt) {
+        if let (Some(Guard::CountingRequests), Some(attempt)) =
+            (self.without, &mut decision.status.attempt)
+        {
             attempt.progress.unanswered = 0;
         }
-        state.outbox = decision.effect.zip(decision.status.attempt.as_ref()).map(|(effect, attempt)| Message {
-            effect,
-            job: attempt.subject_job_id().to_owned(),
-            new: attempt.role == Role::New,
-            savepoint: decision.status.savepoint.as_ref().map(|savepoint| savepoint.path.clone()),
-        });
+        state.outbox =
+            decision.effect.zip(decision.status.attempt.as_ref()).map(|(effect, attempt)| {
+                Message {
+                    effect,
+                    job: attempt.subject_job_id().to_owned(),
+                    new: attempt.role == Role::New,
+                    savepoint: decision
+                        .status
+                        .savepoint
+                        .as_ref()
+                        .map(|savepoint| savepoint.path.clone()),
+                }
+            });
         state.change(|resource| resource.status = decision.status);
     }
 
@@ -183,13 +197,19 @@ impl Protocol {
                 self.act(&mut rival, Action::Pass);
                 state.straggler = Some(rival.outbox.filter(|_| rival.digest == state.digest)?);
             }
-            Action::TargetIsDown => self.store(state, Observation::Fault(silence(FaultKind::Unavailable))),
+            Action::TargetIsDown => {
+                self.store(state, Observation::Fault(silence(FaultKind::Unavailable)))
+            }
             Action::Flink(event) | Action::Mishap(event) => state.world.happen(event),
             Action::TimePasses | Action::LimitRunsOut => {
                 state.world.refresh_caches();
                 state.change(|resource| {
                     let Some(attempt) = &mut resource.status.attempt else { return };
-                    attempt.progress.steady_since.iter_mut().for_each(|since| since.0 = NOW - A_WHILE);
+                    attempt
+                        .progress
+                        .steady_since
+                        .iter_mut()
+                        .for_each(|since| since.0 = NOW - A_WHILE);
                     if action == Action::LimitRunsOut {
                         attempt.step_started_at.0 = NOW - TOO_LONG;
                     }
@@ -199,14 +219,17 @@ impl Protocol {
             Action::Delete => state.change(|resource| resource.deleting = true),
             Action::Abort => {
                 let token = state.resource.status.attempt.as_ref()?.id.clone();
-                state.change(|resource| resource.request = Some(Request { verb: Verb::Abort, token }));
+                state.change(|resource| {
+                    resource.request = Some(Request { verb: Verb::Abort, token })
+                });
             }
         }
         Some(())
     }
 
     fn fault_free(state: &State) -> Vec<Action> {
-        let mut actions = Vec::from_iter(state.straggler.as_ref().map(|_| Action::StragglerArrives));
+        let mut actions =
+            Vec::from_iter(state.straggler.as_ref().map(|_| Action::StragglerArrives));
         actions.extend(state.world.progress().into_iter().map(Action::Flink));
         match &state.outbox {
             Some(_) => actions.push(Action::Send),
@@ -239,7 +262,8 @@ impl Protocol {
 
 /// The ending that an attempt has without faults, where that does not depend on timing.
 fn ends_as_usual(state: &State) -> bool {
-    let rolls_back = state.resource.spec.as_ref().is_ok_and(|s| s.on_failure == OnFailure::Rollback);
+    let rolls_back =
+        state.resource.spec.as_ref().is_ok_and(|s| s.on_failure == OnFailure::Rollback);
     let running: Vec<_> = state.world.active().map(|job| job.new).collect();
     let ending = (state.resource.status.phase, &running[..]);
     match state.world.release {
@@ -258,8 +282,10 @@ impl Model for Protocol {
 
     fn init_states(&self) -> Vec<State> {
         use Release::*;
-        let releases = [Works, FailsTheGate, FailsTheFinalGate, IsRejected, StartsEmpty, CrashLoops, Limps];
-        let cases = releases.map(|release| (release, "Rollback")).into_iter().chain([(CrashLoops, "Hold")]);
+        let releases =
+            [Works, FailsTheGate, FailsTheFinalGate, IsRejected, StartsEmpty, CrashLoops, Limps];
+        let cases =
+            releases.map(|release| (release, "Rollback")).into_iter().chain([(CrashLoops, "Hold")]);
         let state = |(digest, (release, on_failure))| {
             let spec: Spec = serde_json::from_value(json!({
                 "target": {"session": {"service": "flink", "jobName": "orders"}},
@@ -298,7 +324,13 @@ impl Model for Protocol {
         if state.faults_left == 0 || state.has_ended() {
             return;
         }
-        actions.extend([Action::Crash, Action::ReplyIsLost, Action::Edit, Action::Abort, Action::Delete]);
+        actions.extend([
+            Action::Crash,
+            Action::ReplyIsLost,
+            Action::Edit,
+            Action::Abort,
+            Action::Delete,
+        ]);
         actions.extend(state.world.mishaps().into_iter().map(Action::Mishap));
         if state.straggler.is_none() {
             actions.extend([Action::RequestIsDelayed, Action::LimitRunsOut]);
@@ -318,7 +350,11 @@ impl Model for Protocol {
             state.faults_left -= 1;
             state.benign &= matches!(
                 action,
-                Action::Crash | Action::ReplyIsLost | Action::RequestIsDelayed | Action::StaleRead | Action::TargetIsDown
+                Action::Crash
+                    | Action::ReplyIsLost
+                    | Action::RequestIsDelayed
+                    | Action::StaleRead
+                    | Action::TargetIsDown
             );
         }
         Some(state)
@@ -326,19 +362,26 @@ impl Model for Protocol {
 
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
-            Property::always("every start is safe", |_, state: &State| state.world.breach.is_none()),
+            Property::always("every start is safe", |_, state: &State| {
+                state.world.breach.is_none()
+            }),
             Property::always("a refusal leaves the job alone", |_, state: &State| {
-                state.resource.status.phase != Some(Phase::Refused) || state.world.jobs[0].state != JobState::Finished
+                state.resource.status.phase != Some(Phase::Refused)
+                    || state.world.jobs[0].state != JobState::Finished
             }),
             Property::always("a job that started empty is no success", |_, state: &State| {
-                state.world.release != Release::StartsEmpty || state.resource.status.phase != Some(Phase::Succeeded)
+                state.world.release != Release::StartsEmpty
+                    || state.resource.status.phase != Some(Phase::Succeeded)
             }),
             Property::always("a crash does not change the ending", |_, state: &State| {
                 !(state.benign && state.has_ended()) || ends_as_usual(state)
             }),
-            Property::always("once faults stop, the attempt ends", |model: &Self, state: &State| {
-                !state.just_faulted || model.settle(state.clone()).is_some()
-            }),
+            Property::always(
+                "once faults stop, the attempt ends",
+                |model: &Self, state: &State| {
+                    !state.just_faulted || model.settle(state.clone()).is_some()
+                },
+            ),
         ]
     }
 }
@@ -353,7 +396,12 @@ fn the_promises_hold_under_faults() {
         .into_iter()
         .map(|(name, path)| {
             let world = path.last_state().world.clone();
-            format!("{name}: {:?} {:?} after {:?}", world.release, world.breach, path.into_actions())
+            format!(
+                "{name}: {:?} {:?} after {:?}",
+                world.release,
+                world.breach,
+                path.into_actions()
+            )
         })
         .collect();
     assert!(broken.is_empty(), "{}", broken.join("\n"));
@@ -371,7 +419,9 @@ fn the_check_fails_when_a_guard_is_taken_out() {
         let unsafe_start = stateright::HasDiscoveries::AllOf(["every start is safe"].into());
         let model = Protocol { faults, without: Some(guard) };
         let checker = model.checker().finish_when(unsafe_start).spawn_bfs().join();
-        let found = checker.discovery("every start is safe").and_then(|path| path.last_state().world.breach);
+        let found = checker
+            .discovery("every start is safe")
+            .and_then(|path| path.last_state().world.breach);
         assert_eq!(found, Some(breach), "without {guard:?}");
     }
 }

@@ -262,7 +262,9 @@ impl World {
         };
         match attempt.step {
             Step::Fetch => Observation::Fetched { new: Ok(None), old: Ok(None) },
-            Step::Trial => Observation::Trial { job: state, operation: operation(self.trial, TRIAL) },
+            Step::Trial => {
+                Observation::Trial { job: state, operation: operation(self.trial, TRIAL) }
+            }
             Step::Gate => assessed(TRIAL, self.release != Release::FailsTheGate),
             Step::Stop => Observation::Stop(StopView {
                 job: state,
@@ -298,7 +300,11 @@ impl World {
             let own = snapshot((&format!("s3://state/{}/chk", job.id), if empty { 1 } else { 11 }));
             Checkpoints {
                 periodic: true,
-                restored: if job.recovered { Some(own.clone()) } else { (!empty).then(|| snapshot(FINAL)) },
+                restored: if job.recovered {
+                    Some(own.clone())
+                } else {
+                    (!empty).then(|| snapshot(FINAL))
+                },
                 completed: (job.commit_visible && !job.recovered).then_some(own),
             }
         });

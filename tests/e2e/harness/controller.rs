@@ -16,7 +16,14 @@ impl Controller {
         let log = File::options().create(true).append(true).open(log).unwrap();
         let child = savegate()
             .args(["controller", "--namespace", namespace, "--listen", "127.0.0.1:0"])
-            .args(["--allow", "file:", "--allow", "http://127.0.0.1"])
+            .args([
+                "--allow",
+                "file:",
+                "--allow",
+                "http://127.0.0.1",
+                "--allow",
+                "https://127.0.0.1",
+            ])
             .env("KUBECONFIG", format!("{}/kubernetes/kubeconfig", stack("SAVEGATE_E2E_DIR")))
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())

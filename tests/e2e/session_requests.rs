@@ -1,0 +1,89 @@
+//! Suspending a job, and what a person can ask for from the command line.
+
+use serde_json::json;
+
+use crate::harness::{Scenario, edited, eventually, must, run, savegate};
+
+fn ask(t: &Scenario, verb: &str) -> Result<String, String> {
+    run(savegate().args([verb, "upgrade", "--namespace", &t.name, "--timeout", "170s"]))
+}
+
+on_flink!(suspend_and_resume_through_the_gate, flink_1_20 = "1.20");
+fn suspend_and_resume_through_the_gate(t: &Scenario) {
+    let (v1, old) = t.start_v1(&[]);
+    let status =
+        t.apply(&edited(&t.spec(&v1, &v1), json!({"suspend": true}))).wait_for("Suspended");
+    assert_eq!(status.condition("Ready")["status"], "True");
+    assert_eq!(old.state(), "FINISHED");
+
+    let renamed = t.spec(&v1, &t.version("v2", &["--state", "seen"]));
+    t.apply(&renamed).wait_for("Refused").finding("StateRenamed");
+    assert_eq!(t.jobs().len(), 1);
+
+    let status = t.apply(&t.spec(&v1, &t.version("v2", &[]))).wait_for("Succeeded");
+    assert!(status["suspendedAt"].is_null(), "{status}");
+    t.output.assert_continuous(&["v1", "v2"]);
+}
+
+on_flink!(savepoint_rollback_and_retry, flink_2_3 = "2.3");
+fn savepoint_rollback_and_retry(t: &Scenario) {
+    let (v1, _) = t.start_v1(&[]);
+    let upgrade = t.apply(&t.spec(&v1, &v1));
+    let before = upgrade.wait_for("Succeeded");
+    assert!(ask(t, "rollback").unwrap_err().contains("No earlier version"));
+    assert!(ask(t, "abort").unwrap_err().contains("no attempt is under way"));
+    let path = must(ask(t, "savepoint"));
+    must(run(savegate().args(["inspect", &path])));
+    assert_eq!(upgrade.status()["conditions"], before["conditions"]);
+
+    // A restoreFrom never rewinds a healthy job.
+    let spec = edited(&t.spec(&v1, &t.version("v2", &[])), json!({"restoreFrom": {"path": path}}));
+    let status = t.apply(&spec).wait_for("Succeeded");
+    status.finding("RestoreFromIgnored");
+    assert!(status["history"][1]["downtime"].is_string(), "{status}");
+    t.output.assert_continuous(&["v1", "v2"]);
+
+    assert!(must(ask(t, "rollback")).starts_with("RolledBack"));
+    t.output.assert_continuous(&["v1", "v2", "v1"]);
+    assert!(must(ask(t, "retry")).starts_with("Succeeded"));
+    t.output.assert_continuous(&["v1", "v2", "v1", "v2"]);
+
+    let listening =
+        t.controller_log().lines().find(|line| line.contains("listening")).unwrap().to_owned();
+    let listening: serde_json::Value = serde_json::from_str(&listening).unwrap();
+    let get = |path: &str| {
+        let url = format!("http://{}{path}", listening["address"].as_str().unwrap());
+        must(run(std::process::Command::new("curl").args(["-sf", "--noproxy", "*", &url])))
+    };
+    assert_eq!([get("/healthz"), get("/readyz")], ["ok", "ok"]);
+    let metrics = get("/metrics");
+    for line in [
+        r#"savegate_attempts_total{outcome="Succeeded",reason="Succeeded"} 3"#,
+        r#"savegate_phase_duration_seconds_count{phase="Stopping"} 3"#,
+        "savegate_downtime_seconds_count 3",
+        "savegate_savepoint_size_bytes_count 3",
+        r#"upgrade="upgrade",phase="Succeeded"} 1"#,
+    ] {
+        assert!(metrics.contains(line), "no {line} in {metrics}");
+    }
+    must(t.kubectl(&["delete", "fju/upgrade"]));
+    eventually("the resource's series to go", || {
+        (!get("/metrics").contains(&t.name)).then_some(())
+    });
+}
+
+on_flink!(abort_before_and_after_the_stop, flink_2_3 = "2.3");
+fn abort_before_and_after_the_stop(t: &Scenario) {
+    let (v1, old) = t.start_v1(&[]);
+    let upgrade = t.apply(&t.spec(&v1, &t.version("v2", &["--sleep-in-main", "2"])));
+    upgrade.wait_for("Checking");
+    assert!(must(ask(t, "abort")).starts_with("Refused"));
+    old.assert_never_interrupted();
+
+    let v2 = t.version("v2", &["--checkpoints", "off"]);
+    t.apply(&edited(&t.spec(&v1, &v2), json!({"confirm": {"stableFor": "5m"}})))
+        .wait_for("Confirming");
+    assert!(must(ask(t, "abort")).starts_with("RolledBack"));
+    upgrade.status().finding("Aborted");
+    t.output.assert_continuous(&["v1"]);
+}
