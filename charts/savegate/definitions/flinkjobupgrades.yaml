@@ -227,6 +227,11 @@ spec:
                     - message: must be a length of time such as 90s, 10m or 1h30m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
                 type: object
+              suspend:
+                description: >-
+                  Stops the job with a verified savepoint. Turning it off resumes from there,
+                  through the gate.
+                type: boolean
               target:
                 description: >-
                   Where the job runs, always in this resource's own namespace. Name exactly one
@@ -461,10 +466,52 @@ spec:
                   - reason
                   type: object
                 type: array
+              answer:
+                description: The answer to the latest request in the annotation `savegate.dev/request`.
+                nullable: true
+                properties:
+                  error:
+                    description: Why the request was not carried out.
+                    nullable: true
+                    type: string
+                  request:
+                    description: The value of the annotation that this answers.
+                    type: string
+                  savepoint:
+                    description: The savepoint that was asked for. It is verified once it has a checkpoint ID.
+                    nullable: true
+                    properties:
+                      checkpointId:
+                        description: Its checkpoint ID, once it has been read.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      path:
+                        description: The snapshot's directory.
+                        type: string
+                      sizeBytes:
+                        description: The size of its state, once it has been read.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      takenAt:
+                        description: About when it was taken.
+                        format: date-time
+                        nullable: true
+                        type: string
+                    required:
+                    - path
+                    type: object
+                required:
+                - request
+                type: object
               attempt:
                 description: The attempt under way.
                 nullable: true
                 properties:
+                  aborted:
+                    description: Whether a person has aborted it.
+                    type: boolean
                   allowNonRestoredState:
                     description: Whether the new version may leave the waived operators unclaimed.
                     type: boolean
@@ -511,6 +558,11 @@ spec:
                   directory:
                     description: The directory below which this attempt's savepoints go.
                     type: string
+                  downSince:
+                    description: When it set out to stop the job.
+                    format: date-time
+                    nullable: true
+                    type: string
                   fallbacks:
                     description: Snapshots to fall back on if the final savepoint is unsound, the oldest first.
                     items:
@@ -523,6 +575,11 @@ spec:
                         path:
                           description: The snapshot's directory.
                           type: string
+                        sizeBytes:
+                          description: The size of its state, once it has been read.
+                          format: int64
+                          nullable: true
+                          type: integer
                         takenAt:
                           description: About when it was taken.
                           format: date-time
@@ -555,6 +612,10 @@ spec:
                     description: The job that was found. A restore may find none.
                     nullable: true
                     type: string
+                  phaseStartedAt:
+                    description: When its phase began.
+                    format: date-time
+                    type: string
                   previous:
                     description: The version of that job, where the target does not tell it.
                     type: object
@@ -583,6 +644,16 @@ spec:
                         format: int32
                         type: integer
                     type: object
+                  purpose:
+                    description: What the attempt is for.
+                    enum:
+                    - Upgrade
+                    - Restore
+                    - Suspend
+                    - Resume
+                    - Revert
+                    - Savepoint
+                    type: string
                   role:
                     description: Which version the step is about.
                     enum:
@@ -628,6 +699,8 @@ spec:
                 - id
                 - inputs
                 - newJobId
+                - phaseStartedAt
+                - purpose
                 - role
                 - rollbackJobId
                 - startedAt
@@ -740,6 +813,14 @@ spec:
                       description: The attempt's number.
                       format: int64
                       type: integer
+                    downtime:
+                      description: The time from the stop until all tasks ran steadily again.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a length of time such as 90s, 10m or 1h30m
+                        rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
                     endedAt:
                       description: When it ended.
                       format: date-time
@@ -767,6 +848,7 @@ spec:
                       - RollingBack
                       - Succeeded
                       - Checked
+                      - Suspended
                       - Refused
                       - RolledBack
                       - Failed
@@ -790,6 +872,11 @@ spec:
                         path:
                           description: The snapshot's directory.
                           type: string
+                        sizeBytes:
+                          description: The size of its state, once it has been read.
+                          format: int64
+                          nullable: true
+                          type: integer
                         takenAt:
                           description: About when it was taken.
                           format: date-time
@@ -819,12 +906,16 @@ spec:
                   name:
                     description: The job's name, by which it is found once its ID is gone.
                     type: string
+                  previous:
+                    description: The version that the last upgrade stopped.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   target:
                     description: The target in which the job was found.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   unconfirmed:
-                    description: Whether that start is yet to be confirmed, or never was.
+                    description: Whether the last start is yet to be confirmed, or never was.
                     type: boolean
                   version:
                     description: The version that Savegate last started, with the digest of its jar.
@@ -854,6 +945,7 @@ spec:
                 - RollingBack
                 - Succeeded
                 - Checked
+                - Suspended
                 - Refused
                 - RolledBack
                 - Failed
@@ -872,6 +964,11 @@ spec:
                   path:
                     description: The snapshot's directory.
                     type: string
+                  sizeBytes:
+                    description: The size of its state, once it has been read.
+                    format: int64
+                    nullable: true
+                    type: integer
                   takenAt:
                     description: About when it was taken.
                     format: date-time
@@ -914,6 +1011,58 @@ spec:
                     description: The directory of a savepoint or a retained checkpoint.
                     maxLength: 4096
                     minLength: 1
+                    type: string
+                required:
+                - path
+                type: object
+              suspendedAt:
+                description: The savepoint from which a suspended job resumes.
+                nullable: true
+                properties:
+                  checkpointId:
+                    description: Its checkpoint ID, once it has been read.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  path:
+                    description: The snapshot's directory.
+                    type: string
+                  sizeBytes:
+                    description: The size of its state, once it has been read.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  takenAt:
+                    description: About when it was taken.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - path
+                type: object
+              wayBack:
+                description: >-
+                  The last savepoint of the previous version, from which `savegate rollback`
+                  restarts a job that is down or failing.
+                nullable: true
+                properties:
+                  checkpointId:
+                    description: Its checkpoint ID, once it has been read.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  path:
+                    description: The snapshot's directory.
+                    type: string
+                  sizeBytes:
+                    description: The size of its state, once it has been read.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  takenAt:
+                    description: About when it was taken.
+                    format: date-time
+                    nullable: true
                     type: string
                 required:
                 - path
