@@ -2,7 +2,9 @@
 # Builds one package of test jobs for one Flink version, and prints the jar's path.
 # Its sources are src/PACKAGE and src-VERSION/PACKAGE. Jars are cached by the content of all sources.
 #
-# usage: build.sh 1.20|2.3 [counter|table]
+# PACKAGE-next is PACKAGE with the files of src/PACKAGE-next in the place of their namesakes.
+#
+# usage: build.sh 1.20|2.3 [counter|table|table-next]
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 # shellcheck source=e2e/common.sh
@@ -25,6 +27,8 @@ mkdir -p "$(dirname "$jar")"
 scratch=$(mktemp -d "$jar.XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/classes"
+variant=$package
+package=${variant%-next}
 
 # The distribution has no Avro, so a job that uses it carries its own, as real ones do.
 if [[ $package == table ]]; then
@@ -38,6 +42,10 @@ fi
 manifest=()
 if [[ -f src/$package/Main.java ]]; then manifest=(--main-class "$package.Main"); fi
 mapfile -t sources < <(find src "src-$version" -path "*/$package/*" -name '*.java')
+for i in "${!sources[@]}"; do
+  replacement=src/$variant/${sources[i]##*/}
+  if [[ -f $replacement ]]; then sources[i]=$replacement; fi
+done
 # The path and classfile lints are about Flink's own jars.
 javac -J-XX:TieredStopAtLevel=1 -Xlint:all,-path,-classfile -Werror -proc:none -encoding UTF-8 \
   -classpath "$home/lib/*:$scratch/classes" -sourcepath "src:src-$version" -d "$scratch/classes" "${sources[@]}" >&2

@@ -1,0 +1,29 @@
+package table;
+
+/** The classes that change between two jars. Their next version is in table-next. */
+public final class Model {
+    static final String HEADER = "";
+
+    private Model() {}
+
+    public abstract static class Counted {
+        public long count;
+    }
+
+    public static class Growing extends Counted {}
+
+    public static class Shrinking extends Counted {
+        public String note = "";
+    }
+
+    public static class Retyped extends Counted {
+        public int level;
+    }
+
+    public static class Before extends Counted {}
+
+    /** No POJO, for want of a getter, so Flink hands it to Kryo. */
+    public static class Opaque extends Counted {
+        private long hidden = 1;
+    }
+}
