@@ -13,7 +13,7 @@ NODE_THREADS ?= 2
 ONLY ?=
 
 .NOTPARALLEL:
-.PHONY: test lint unit e2e e2e-node demo crds build rust
+.PHONY: test lint unit e2e e2e-node matrix plain-flink bench-check demo crds build rust
 
 test: lint unit e2e
 	@if [[ -n $$CI ]] || e2e/node.sh check; then $(MAKE) e2e-node; \
@@ -41,6 +41,18 @@ e2e-node: rust
 	cargo test --locked --test e2e --no-run
 	e2e/node.sh run cargo test --locked --offline --test e2e -- --ignored --test-threads $(NODE_THREADS) \
 		$(or $(ONLY),on_node)
+# The rows of docs/upgrade-table.md, through the controller and without it. ROWS picks some.
+matrix: rust
+	$(call slow_e2e,table::matrix)
+
+plain-flink: rust
+	$(call slow_e2e,table::plain)
+
+bench-check: rust
+	$(call slow_e2e,check::benchmark)
+
+slow_e2e = cargo test --locked --test e2e --no-run && \
+	e2e/stack.sh run cargo test --locked --test e2e -- --ignored --nocapture $(1)
 
 demo: $(if $(SAVEGATE_BIN),,build)
 	@e2e/stack.sh --only kubernetes,flink-2.3 run e2e/demo.sh $(or $(SAVEGATE_BIN),$(TARGET)/debug/savegate)

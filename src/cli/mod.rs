@@ -1,5 +1,7 @@
 //! Arguments, and what people read.
 
+mod check;
+mod check_report;
 mod controller;
 mod diff;
 mod inspect;
@@ -26,6 +28,9 @@ struct Cli {
 enum Command {
     /// Run the controller, against the cluster that kubectl would use or the one around this pod
     Controller(controller::Args),
+    /// Check whether a new version can take over a savepoint, with a local Flink and no cluster
+    #[command(after_help = "Exit code: 0 passed, 1 refused or unreadable, 2 bad usage")]
+    Check(Box<check::Check>),
     /// Show what a savepoint or checkpoint holds, and verify that it is whole
     #[command(after_help = "Exit code: 0 sound, 1 unsound or unreadable, 2 bad usage")]
     Inspect(inspect::Inspect),
@@ -63,6 +68,7 @@ impl Command {
     async fn run(self) -> ExitCode {
         match self {
             Self::Controller(args) => controller::run(args).await,
+            Self::Check(command) => command.run().await,
             Self::Inspect(command) => command.run().await,
             Self::Diff(command) => command.run().await,
             Self::Retry(args) => args.run(Verb::Retry).await,

@@ -119,6 +119,10 @@ fn without_timers<'a>(upgrade: &Upgrade<'a>) -> Vec<Handover<'a>> {
 }
 
 pub fn unreadable_by_backend(upgrade: &Upgrade) -> Option<Finding> {
+    // A savepoint that cannot be taken has no readers to worry about.
+    if fails_the_running_job(upgrade).is_some() {
+        return None;
+    }
     let new = upgrade.new.backend;
     let old = upgrade.old.map(|old| old.backend);
     let unreadable = |Handover { owner, heir }: &Handover| {

@@ -3,6 +3,7 @@
 mod chains;
 mod claims;
 mod code;
+mod comparison;
 mod connectors;
 mod description;
 mod format;
@@ -11,11 +12,14 @@ mod serializers;
 mod settings;
 mod stateless;
 mod states;
+#[cfg(test)]
+mod tests;
 mod unchecked;
 mod upgrade;
 mod waivers;
 mod words;
 
+pub use comparison::{Comparison, compare};
 pub use description::*;
 pub use format::{Format, choose_format};
 pub use settings::restore_settings;

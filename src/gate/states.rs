@@ -27,13 +27,7 @@ enum Fate {
 
 pub fn all(upgrade: &Upgrade, handover: &Handover) -> Vec<Objection> {
     let Handover { owner, heir } = handover;
-    // The probe can read past a serializer that hides the rest of a header from us.
-    let mut saved: Vec<(&str, StateKind)> = owner.states().collect();
-    for facts in heir.saved.iter().filter(|facts| facts.kind != StateKind::Timers) {
-        if !saved.iter().any(|(name, _)| *name == facts.name) {
-            saved.push((&facts.name, facts.kind));
-        }
-    }
+    let saved = owner.states_read_by(Some(heir));
     let mut fresh: Vec<&DeclaredState> = (heir.declared.iter())
         .filter(|new| !saved.iter().any(|(name, _)| *name == new.name))
         .collect();

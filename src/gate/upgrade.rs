@@ -131,6 +131,17 @@ impl<'a> Owner<'a> {
         all.filter(|(_, kind)| *kind != StateKind::Timers)
     }
 
+    /// The probe can read past a serializer that hides the rest of a header from us.
+    pub fn states_read_by(&self, heir: Option<&'a Operator>) -> Vec<(&'a str, StateKind)> {
+        let mut states: Vec<_> = self.states().collect();
+        for facts in heir.into_iter().flat_map(|heir| &heir.saved) {
+            if facts.kind != StateKind::Timers && !states.iter().any(|(n, _)| *n == facts.name) {
+                states.push((&facts.name, facts.kind));
+            }
+        }
+        states
+    }
+
     /// What would be lost with this operator.
     pub fn holdings(&self) -> String {
         let saved = self.saved;

@@ -37,7 +37,8 @@ fn matrix_on_flink_2_3() {
 #[test]
 fn the_manual_lists_every_row() {
     let manual = include_str!("../../../docs/upgrade-table.md");
-    let missing = all().map(|row| row.name).filter(|name| !manual.contains(&format!("| `{name}` |")));
+    let missing =
+        all().map(|row| row.name).filter(|name| !manual.contains(&format!("| `{name}` |")));
     assert_eq!(missing.collect::<Vec<_>>(), [""; 0]);
 }
 

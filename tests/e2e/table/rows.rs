@@ -4,22 +4,24 @@ use super::row::Ending::{Refused, RolledBack, Succeeded};
 use super::row::{Job, Row};
 
 /// Holds one of everything, so that most harmful upgrades can be tried on one running job.
-const BIG: Job = Job(
-    "numbers,uid=src value,uid=count,max=4 tenfold,uid=tens late,uid=late,state=lazy \
+const BIG: Job =
+    Job("numbers,uid=src value,uid=count,max=4 tenfold,uid=tens late,uid=late,state=lazy \
      value,uid=avro,type=avro map,uid=buckets,max=64 tally,uid=tally,state=totals,new-chain \
-     window,uid=window bounded files,uid=out",
-);
+     window,uid=window bounded files,uid=out");
 const SMALL: Job = Job("numbers,uid=src value,uid=count files,uid=out");
 const NO_UIDS: Job = Job("numbers value,name=ones tenfold,name=tens files");
-const LEGACY: Job = Job("legacy,uid=src,state=topic-partition-offset-states value,uid=count files,uid=out");
-const TIMERS: Job = Job(
-    "numbers,uid=src delay,uid=delay value,uid=count files,uid=out \
-     --set state.backend.type=rocksdb state.backend.rocksdb.timer-service.factory=HEAP",
-);
+const LEGACY: Job =
+    Job("legacy,uid=src,state=topic-partition-offset-states value,uid=count files,uid=out");
+const TIMERS: Job = Job("numbers,uid=src delay,uid=delay value,uid=count files,uid=out \
+     --set state.backend.type=rocksdb state.backend.rocksdb.timer-service.factory=HEAP");
 const SQL: Job = Job("sql");
 const SQL_PLAN: Job = Job("sql,plan=first");
 
 const NO_MATCH: &[&str] = &["OperatorMissing", "OperatorReplaced"];
+
+fn id_of(uid: &str) -> String {
+    hex::encode(murmur3::murmur3_x64_128(&mut uid.as_bytes(), 0).unwrap().to_le_bytes())
+}
 
 #[rustfmt::skip]
 pub fn harmful() -> Vec<Row> {
@@ -33,7 +35,7 @@ pub fn harmful() -> Vec<Row> {
         refused("unclaimed-state-ignored", &["UnclaimedStateIgnored"]).of(BIG).edit("uid=count", "uid=counter")
             .edit("uid=out", "uid=out --set execution.state-recovery.ignore-unclaimed-state=true"),
         refused("source-matched-by-hash", &["CoordinatorStateLost"]).of(BIG)
-            .edit("uid=src", "uid=source,parallelism=2,hash=HASH_SRC"),
+            .edit("uid=src", &format!("uid=source,parallelism=2,hash={}", id_of("src"))),
         refused("source-swapped", &["ConnectorSwapped"]).of(BIG).edit("numbers,", "file-source,"),
         refused("sink-swapped", &["ConnectorSwapped"]).of(BIG).edit("files,", "legacy-sink,"),
         refused("max-parallelism-changed", &["MaxParallelismChanged"]).of(BIG).edit("max=4", "max=256"),
@@ -103,7 +105,7 @@ pub fn safe() -> Vec<Row> {
         safe("avro-field-with-default").of(SMALL).holding("avro").edit("avro", "avro-with-default"),
         safe("late-state-unchanged").of(SMALL).always("value,", "late,").warns("StateUnchecked"),
         safe("no-uids-unchanged").of(NO_UIDS).warns("UidMissing"),
-        safe("uid-changed-with-hash").of(SMALL).edit("uid=count", "uid=counter,hash=HASH_COUNT"),
+        safe("uid-changed-with-hash").of(SMALL).edit("uid=count", &format!("uid=counter,hash={}", id_of("count"))),
         safe("operator-waived").of(SMALL).always("files,", "tally,uid=old files,").edit("tally,uid=old", "")
             .waive("old", None).warns("StateDropped"),
         safe("state-waived").of(SMALL).always("uid=count", "uid=count,also=recent").edit(",also=recent", "")

@@ -33,7 +33,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.filesystem.bucketassigners.SimpleVersionedStringSerializer;
 import org.apache.flink.streaming.api.operators.StreamMap;
 
-/** Each part of this job leaves a file in the directory args[0] when it starts. */
+/** Each part of this job leaves a file in the directory args[0] when it starts. The job is named args[1]. */
 @SuppressWarnings({"deprecation", "try"})
 public final class Watched {
     private Watched() {}
@@ -50,7 +50,7 @@ public final class Watched {
                         .transform("Foreign", Types.POJO(Tick.class), new Foreign(marks)).uid("foreign");
         ticks.sinkTo(new Sink(marks)).uid("sink");
         ticks.addSink(new LegacySink(marks)).uid("legacy-sink");
-        env.execute("watched");
+        env.execute(args[1]);
     }
 
     private record Marks(String directory) implements Serializable {

@@ -1,0 +1,164 @@
+//! `savegate check`: the controller's gate, with a local Flink and no cluster.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::check_report::Outcome;
+use super::output::{self, Format};
+use super::place::locate;
+use crate::api::Waiver;
+use crate::gate::{self, Case, Report};
+use crate::probe::{self, Request, SavedHeaders};
+use crate::savepoint::Snapshot;
+use crate::storage::{Access, Depth, Storage};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(300);
+const RUNNING: &str = "The running version, which makes the check sharper";
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// A savepoint of the running job: a local path or a URI
+    #[arg(long, value_name = "PATH")]
+    savepoint: String,
+    /// The new version's jar: a local path or a URI. Its main() will run
+    #[arg(long)]
+    jar: String,
+    /// The class with main() [default: the one in the jar's manifest]
+    #[arg(long, value_name = "CLASS")]
+    entry_class: Option<String>,
+    /// The job's default parallelism
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
+    parallelism: Option<i32>,
+    /// A Flink option; may be repeated
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = setting)]
+    configuration: Vec<(String, String)>,
+    /// Consent to lose an operator's state, by uid or ID, or one state of it; may be repeated
+    #[arg(long, value_name = "OPERATOR[=STATE]", value_parser = waiver)]
+    drop_state: Vec<Waiver>,
+    /// Open no operator, and so leave state names and types unchecked
+    #[arg(long)]
+    no_rehearsal: bool,
+    /// The Flink distribution that the new version will run on
+    #[arg(long, value_name = "DIR", env = "FLINK_HOME")]
+    flink_home: PathBuf,
+    /// How to print the result
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    /// Its jar
+    #[arg(long, value_name = "JAR", help_heading = RUNNING)]
+    from_jar: Option<String>,
+    /// Its class with main()
+    #[arg(long, value_name = "CLASS", requires = "from_jar", help_heading = RUNNING)]
+    from_entry_class: Option<String>,
+    /// One of its arguments; may be repeated
+    #[arg(long, value_name = "ARG", requires = "from_jar", help_heading = RUNNING)]
+    #[arg(allow_hyphen_values = true)]
+    from_arg: Vec<String>,
+    /// The new version's arguments
+    #[arg(last = true)]
+    args: Vec<String>,
+}
+
+impl Check {
+    pub async fn run(self) -> ExitCode {
+        match self.judge().await {
+            Ok(outcome) => outcome.print(self.output),
+            Err(code) => code,
+        }
+    }
+
+    async fn judge(&self) -> Result<Outcome, ExitCode> {
+        let storage = Storage::new(Access::everything());
+        let location = locate(&self.savepoint).map_err(output::bad_usage)?;
+        let loaded = storage.read_snapshot(&location, Depth::Headers).await;
+        let snapshot = &loaded.map_err(output::failure)?.snapshot;
+
+        let new = self.request(snapshot, &self.entry_class, &self.args);
+        let new = self.describe(&storage, &self.jar, new).await?;
+        let old = match &self.from_jar {
+            Some(jar) => {
+                let old = self.request(snapshot, &self.from_entry_class, &self.from_arg);
+                Some(self.describe(&storage, jar, old).await?)
+            }
+            None => None,
+        };
+        let case = Case {
+            snapshot,
+            new: &new,
+            old: old.as_ref(),
+            waivers: &self.drop_state,
+            abandoned: &[],
+            format: None,
+        };
+        let settings = self.configuration.iter().map(|(key, value)| (&**key, &**value));
+        let mut findings = gate::restore_settings("the -D options", settings);
+        findings.extend(gate::judge(&case).findings);
+        findings.extend(gate::judge_rollback(&case));
+        Ok(Outcome::new(gate::compare(&case), findings))
+    }
+
+    fn request(&self, snapshot: &Snapshot, class: &Option<String>, args: &[String]) -> Request {
+        Request {
+            jar: None,
+            entry_class: class.clone(),
+            args: args.to_vec(),
+            parallelism: self.parallelism,
+            configuration: self.configuration.iter().cloned().collect(),
+            rehearse: !self.no_rehearsal,
+            timeout: PROBE_TIMEOUT,
+            saved: SavedHeaders::of(snapshot),
+        }
+    }
+
+    async fn describe(
+        &self,
+        storage: &Storage,
+        jar: &str,
+        request: Request,
+    ) -> Result<Report, ExitCode> {
+        let location = locate(jar).map_err(output::bad_usage)?;
+        let copy = storage.download(&location, None).await.map_err(output::failure)?;
+        let request = Request { jar: Some(copy.path().to_string_lossy().into_owned()), ..request };
+        probe::run_local(&self.flink_home, &request).await.map_err(|error| match error {
+            probe::Error::NotFlink(_) | probe::Error::NoJava { .. } => output::bad_usage(error),
+            _ => output::failure(error),
+        })
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it as KEY=VALUE")
+}
+
+fn waiver(text: &str) -> Result<Waiver, &'static str> {
+    let (operator, state) = match text.split_once('=') {
+        Some((operator, state)) => (operator, Some(state)),
+        None => (text, None),
+    };
+    if operator.is_empty() || state == Some("") {
+        return Err("write it as OPERATOR or OPERATOR=STATE");
+    }
+    let (operator, state) = (operator.to_owned(), state.map(str::to_owned));
+    Ok(Waiver { operator, state, reason: "--drop-state".to_owned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_waiver_names_an_operator_or_one_state() {
+        let parsed = |text| waiver(text).map(|waiver| (waiver.operator, waiver.state));
+        assert_eq!(parsed("Sink Committer: out"), Ok(("Sink Committer: out".into(), None)));
+        assert_eq!(parsed("count=a=b"), Ok(("count".into(), Some("a=b".into()))));
+        assert!(["", "=seen", "count="].into_iter().all(|text| parsed(text).is_err()));
+    }
+
+    #[test]
+    fn a_setting_needs_a_key() {
+        assert_eq!(setting("a=b=c"), Ok(("a".into(), "b=c".into())));
+        assert!(setting("a").is_err() && setting("=b").is_err());
+    }
+}

@@ -1,0 +1,157 @@
+use super::*;
+
+fn late(state: &str) -> Operator {
+    Operator { registers_late: true, ..function("count", &[(state, Value)]) }
+}
+
+fn resolved(role: SerializerRole, result: Resolution) -> Compatibility {
+    let (saved_type, new_type) = ("Long".into(), "String".into());
+    Compatibility { role, result, saved_type, new_type, opaque_types: Vec::new(), error: None }
+}
+
+#[test]
+fn a_rename_is_named_with_or_without_the_old_version() {
+    let renamed = || Setup::new().to_second(function("count", &[("visits", Value)]));
+    for setup in [renamed(), renamed().without_old()] {
+        let text = setup.refusal("StateRenamed");
+        assert!(text.contains("'visits'") && text.contains(r#"operator: "count", state: "seen""#));
+        let finding = setup.ask(judge).findings.remove(0);
+        assert_eq!([finding.uid, finding.state], [Some("count".into()), Some("seen".into())]);
+    }
+}
+
+#[test]
+fn one_new_state_is_the_rename_of_one_old_state_only() {
+    let setup = Setup::of(vec![source(), function("count", &[("a", Value), ("b", Value)])]);
+    let setup = setup.to_second(function("count", &[("c", Value), ("d", Map)]));
+    assert_eq!(setup.errors(), ["StateRenamed", "StateRemoved"]);
+}
+
+#[test]
+fn a_change_of_kind_is_waivable_only_where_flink_does_not_crash() {
+    let to = |kind| Setup::new().to_second(function("count", &[("seen", kind)]));
+    to(OperatorList).refusal("StateKindChanged");
+    assert_eq!(to(OperatorList).waive("count", Some("seen")).warnings(), ["StateDropped"]);
+    to(List).waive("count", Some("seen")).refusal("StateKindChanged");
+}
+
+#[test]
+fn late_state_is_followed_by_its_name() {
+    let from_late = |state| Setup::of(vec![source(), late(state)]);
+    assert_eq!(from_late("seen").warnings(), ["StateUnchecked"]);
+    assert_eq!(from_late("seen").without_old().warnings(), ["StateUnchecked"]);
+    assert_eq!(from_late("seen").ask(judge_rollback), []);
+    assert_eq!(Setup::new().to_second(late("seen")).warnings(), ["StateUnchecked"]);
+    assert_eq!(from_late("seen").to_second(counter()).warnings(), NONE);
+
+    Setup::new().to_second(late("other")).refusal("StateRemoved");
+    from_late("seen").to_second(late("other")).refusal("StateRemoved");
+    from_late("seen").to_second(late("other")).without_old().refusal("StateRemoved");
+    from_late("seen-2").to_second(late("other")).refusal("StateRemoved");
+}
+
+#[test]
+fn a_computed_name_is_unchecked_while_the_code_can_still_register_it() {
+    let computed = |name, new| {
+        let mut setup = Setup::of(vec![source(), late(name)]).to_second(new);
+        setup.old_op(1).saved[0].mentioned = false;
+        setup
+    };
+    assert_eq!(computed("by-day", late("by-")).warnings(), ["StateUnchecked"]);
+    assert_eq!(computed("by-7", late("by-")).without_old().warnings(), ["StateUnchecked"]);
+    computed("by-day", function("count", &[("x", Map)])).refusal("StateRemoved");
+}
+
+#[test]
+fn a_leftover_is_excused_by_the_old_version_or_a_spent_waiver() {
+    let leftover = || {
+        let saved = function("count", &[("seen", Value), ("stale", Map)]);
+        let mut setup = Setup::of(vec![source(), saved]).to_second(counter());
+        setup.old = Some(setup.new.clone());
+        setup
+    };
+    assert_eq!(leftover().warnings(), ["StateLeftOver"]);
+    assert_eq!(leftover().ask(judge_rollback), []);
+    leftover().without_old().refusal("StateRemoved");
+
+    let mut spent = leftover().waive("count", Some("stale"));
+    spent.abandoned = std::mem::take(&mut spent.waivers);
+    let revived = spent.to_second(function("count", &[("seen", Value), ("stale", Map)]));
+    assert_eq!(revived.warnings(), ["StateRevived"]);
+    assert_eq!(revived.to_second(counter()).without_old().warnings(), ["StateLeftOver"]);
+}
+
+#[test]
+fn a_wrong_from_does_not_turn_a_rename_into_a_leftover() {
+    let mut setup = Setup::new().to_second(function("count", &[("visits", Value)]));
+    setup.old = Some(setup.new.clone());
+    setup.refusal("StateRenamed");
+}
+
+#[test]
+fn an_unused_timer_service_is_only_a_warning() {
+    let process = function("count", &[("seen", Value), (TIMERS, Timers)]);
+    let setup = Setup::of(vec![source(), process]).to_second(counter());
+    assert_eq!(setup.warnings(), ["TimersUnclaimed"]);
+}
+
+#[test]
+fn only_values_and_heap_map_keys_can_be_migrated() {
+    use {Resolution::*, SerializerRole as Part};
+    for (part, result, backend, passes) in [
+        (Part::Value, AfterMigration, Backend::RocksDb, true),
+        (Part::Value, Incompatible, Backend::HashMap, false),
+        (Part::Namespace, Reconfigured, Backend::HashMap, true),
+        (Part::Namespace, AfterMigration, Backend::HashMap, false),
+        (Part::MapKey, AfterMigration, Backend::HashMap, true),
+        (Part::MapKey, AfterMigration, Backend::RocksDb, false),
+    ] {
+        let mut setup = Setup::new().waive("count", Some("seen"));
+        setup.new.backend = backend;
+        setup.new_op(1).saved[0].serializers.push(resolved(part, result));
+        let expected = if passes { &[][..] } else { &["SerializerIncompatible"] };
+        assert_eq!(setup.errors(), expected, "{part:?} {result:?} {backend:?}");
+    }
+    let mut setup = Setup::new();
+    setup.new_op(1).key = Some(resolved(Part::Key, AfterMigration));
+    setup.refusal("KeyIncompatible");
+}
+
+#[test]
+fn an_unreadable_header_stands_for_all_that_it_hides() {
+    let mut setup = Setup::new().to_second(function("count", &[("x", Value)]));
+    setup.new_op(1).unreadable = Some("no class shop.Order".into());
+    assert!(setup.refusal("StateUnreadable").contains("shop.Order"));
+}
+
+#[test]
+fn kryo_is_a_warning_until_it_crosses_into_flink_2() {
+    let mut setup = Setup::new();
+    let same = resolved(SerializerRole::Value, Resolution::AsIs);
+    let kryo = Compatibility { opaque_types: vec!["shop.Order".into()], ..same };
+    setup.new_op(1).saved[0].serializers.push(kryo);
+    assert_eq!(setup.warnings(), ["KryoUnchecked"]);
+    setup.new.flink_version = "2.3.0".into();
+    setup.refusal("KryoIncompatible");
+    setup.snapshot.metadata_version = 5;
+    assert_eq!(setup.warnings(), ["KryoUnchecked"]);
+}
+
+#[test]
+fn what_was_not_opened_is_reported() {
+    let unopened = |why, state| {
+        let operator = function("count", &[(state, Value)]);
+        Setup::new().to_second(Operator { unchecked: Some(why), ..operator })
+    };
+    assert_eq!(unopened(Unchecked::RehearsalOff, "other").warnings(), ["RehearsalDisabled"]);
+    let failed = Unchecked::OpenFailed { error: "no database".into() };
+    assert_eq!(unopened(failed, "seen").warnings(), ["OperatorUnchecked"]);
+    assert_eq!(unopened(Unchecked::ForeignOperator, "seen").warnings(), ["OperatorUnchecked"]);
+    unopened(Unchecked::ForeignOperator, "other").refusal("StateRemoved");
+
+    let mut setup = Setup::new();
+    setup.snapshot.drained = true;
+    setup.snapshot.operators[1].keyed_states_complete = false;
+    setup.snapshot.operators[1].has_channel_state = true;
+    assert_eq!(setup.warnings(), ["StateUnchecked", "SavepointDrained", "InFlightRecords"]);
+}

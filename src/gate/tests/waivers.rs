@@ -1,0 +1,88 @@
+use super::*;
+
+fn three() -> Setup {
+    Setup::of(vec![source(), counter(), function("dedup", &[("ids", Map)])])
+}
+
+#[test]
+fn state_is_skipped_only_when_every_unclaimed_operator_is_waived() {
+    let one = three().to(vec![source()]).waive("dedup", None);
+    one.refusal("OperatorMissing");
+    assert!(!one.ask(judge).allow_non_restored_state);
+
+    let both = one.waive(&counter().id.to_string().to_uppercase(), None).without_old();
+    assert_eq!(both.warnings(), ["StateDropped"; 2]);
+    let verdict = both.ask(judge);
+    assert!(verdict.allow_non_restored_state);
+    assert!(verdict.findings[1].message.contains("'dedup', with MapState 'ids'"), "{verdict:?}");
+}
+
+#[test]
+fn a_waiver_of_one_state_covers_no_more() {
+    three().to_second(counter()).waive("dedup", Some("ids")).refusal("OperatorMissing");
+    let setup = Setup::of(vec![source(), function("count", &[("a", Value), ("b", Map)])]);
+    let setup = setup.to_second(function("count", &[("c", List)])).waive("count", Some("a"));
+    assert!(setup.refusal("StateRemoved").contains("'b'"));
+    let setup = setup.waive("count", Some("b"));
+    assert_eq!(setup.warnings(), ["StateDropped"; 2]);
+    assert!(!setup.ask(judge).allow_non_restored_state);
+}
+
+#[test]
+fn a_waiver_that_excuses_nothing_says_why() {
+    for (operator, state, why) in [
+        ("typo", None, "matches no operator"),
+        ("count", Some("typo"), "matches none of its states"),
+        ("count", None, "drops nothing"),
+    ] {
+        let setup = Setup::new().waive(operator, state);
+        assert_eq!(setup.warnings(), ["WaiverUnused"]);
+        assert!(setup.ask(judge).findings[0].message.contains(why));
+    }
+}
+
+#[test]
+fn a_spent_waiver_does_not_cover_a_later_loss() {
+    let spent = |state, new| {
+        let mut setup = Setup::new().to(new).waive("count", state);
+        setup.abandoned = std::mem::take(&mut setup.waivers);
+        setup
+    };
+    let emptied = || vec![source(), function("count", &[("x", Map)])];
+    spent(None, vec![source()]).refusal("OperatorMissing");
+    spent(Some("seen"), emptied()).refusal("StateRemoved");
+    spent(None, emptied()).without_old().refusal("StateRemoved");
+}
+
+#[test]
+fn waiving_everything_is_stateless_even_if_it_survives() {
+    Setup::new().waive("src", None).waive("count", None).refusal("AllStateWaived");
+    Setup::new().waive("src", None).waive("count", Some("seen")).refusal("AllStateWaived");
+    assert_eq!(three().waive("src", None).waive("count", None).errors(), NONE);
+}
+
+#[test]
+fn a_version_that_restores_nothing_is_stateless() {
+    let unrelated = Setup::new().to(vec![function("other", &[])]);
+    assert_eq!(unrelated.errors(), ["NoStateClaimed", "OperatorMissing", "OperatorMissing"]);
+    let mut batch = Setup::new();
+    batch.new.streaming = false;
+    batch.refusal("BatchMode");
+}
+
+#[test]
+fn a_job_without_state_may_be_upgraded() {
+    let setup = Setup::of(vec![function("a", &[])]).to(vec![function("b", &[])]);
+    assert_eq!(setup.warnings(), ["SavepointEmpty"]);
+}
+
+#[test]
+fn a_master_state_is_waivable_only_where_flink_would_start() {
+    let mut setup = Setup::new();
+    setup.snapshot.master_states.push("hook".into());
+    setup.refusal("MasterStateLost");
+    setup = setup.waive("hook", None);
+    assert_eq!(setup.warnings(), ["StateDropped"]);
+    setup.new.master_hooks.push("another".into());
+    setup.refusal("MasterStateLost");
+}
