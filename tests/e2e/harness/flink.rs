@@ -130,8 +130,8 @@ impl Job {
         self.running_since = eventually(&format!("the tasks of job {} to run", self.id), || {
             let job = self.summary();
             self.assert_can_become(job["state"].as_str().unwrap_or_default(), "RUNNING");
-            let tasks = &job["tasks"];
-            (job["state"] == "RUNNING" && tasks["running"] == tasks["total"])
+            let tasks = |state: &str| job["tasks"][state].as_u64().unwrap_or(0);
+            (job["state"] == "RUNNING" && tasks("running") + tasks("finished") == tasks("total"))
                 .then(|| job["last-modification"].as_i64())
         });
         self

@@ -110,6 +110,7 @@ pub fn safe() -> Vec<Row> {
             .waive("old", None).warns("StateDropped"),
         safe("state-waived").of(SMALL).always("uid=count", "uid=count,also=recent").edit(",also=recent", "")
             .waive("count", Some("recent")).warns("StateDropped"),
+        safe("finished-branch-unchanged").of(SMALL).always("files,", "bounded files,"),
         safe("hashmap-to-rocksdb").of(SMALL).edit("uid=out", "uid=out --set state.backend.type=rocksdb"),
         safe("heap-timers-unchanged").of(TIMERS),
         safe("sql-unchanged").of(SQL).warns("UidMissing"),
