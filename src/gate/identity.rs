@@ -148,7 +148,10 @@ pub fn missing_uids(upgrade: &Upgrade) -> Option<Finding> {
         operators(upgrade.new).filter(|new| new.uid.is_none() && has_state(new)).collect();
     let fix = match bare.iter().any(|new| is_sql(new)) {
         true => words::COMPILED_PLAN,
-        false => "Give each a `.uid(…)`, with `.setUidHash(…)` of its present ID for one release.",
+        false => {
+            "Give each a `.uid(…)`, with `.setUidHash(…)` of its present ID for one release. A \
+             FLIP-27 source would lose its enumerator that way, so leave it as it is."
+        }
     };
     let message = format!(
         "These stateful operators have no uid, so a change to the graph can move their state: {}.",
