@@ -41,6 +41,7 @@ e2e-node: rust
 	cargo test --locked --test e2e --no-run
 	e2e/node.sh run cargo test --locked --offline --test e2e -- --ignored --test-threads $(NODE_THREADS) \
 		$(or $(ONLY),on_node)
+
 # The rows of docs/upgrade-table.md, through the controller and without it. ROWS picks some.
 matrix: rust
 	$(call slow_e2e,table::matrix)
