@@ -133,10 +133,12 @@ pub fn unstable_ids(upgrade: &Upgrade) -> Option<Finding> {
         "Two runs of `main()` gave different IDs to {}. {outcome}",
         words::list(unstable.iter().map(|new| format!("'{}'", new.name)))
     );
-    let finding = Finding::new(severity, Code::UidUnstable, message).with_fix(format!(
-        "Give '{}' a constant uid: nothing random, no time, no counter.",
-        first.name
-    ));
+    let fix = if is_sql(first) {
+        format!("Do not set `table.exec.uid.generation: ALWAYS`. {}", words::COMPILED_PLAN)
+    } else {
+        format!("Give '{}' a constant uid: nothing random, no time, no counter.", first.name)
+    };
+    let finding = Finding::new(severity, Code::UidUnstable, message).with_fix(fix);
     Some(Finding { operator_id: Some(first.id.to_string()), uid: first.uid.clone(), ..finding })
 }
 

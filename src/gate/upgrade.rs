@@ -221,9 +221,14 @@ pub fn mentions(operator: &Operator, state: &str) -> Option<bool> {
     operator.saved.iter().find(|facts| facts.name == state).map(|facts| facts.mentioned)
 }
 
+/// Whether the SQL planner made this operator, so that its author cannot set a uid on it.
 pub fn is_sql(operator: &Operator) -> bool {
-    let classes = [Some(&operator.class), operator.user_class.as_ref()];
-    classes.into_iter().flatten().any(|class| class.starts_with("org.apache.flink.table."))
+    let of_planner = |class: &String| class.starts_with("org.apache.") && class.contains(".table.");
+    // Sources and generated code show it only in a name like `Calc[5]`.
+    let number = operator.name.strip_suffix(']').and_then(|name| name.rsplit_once('['));
+    of_planner(&operator.class)
+        || operator.user_class.as_ref().is_some_and(of_planner)
+        || number.is_some_and(|(_, number)| number.parse::<u32>().is_ok())
 }
 
 /// Whether the operator declares the state, or can be seen to register it out of sight.

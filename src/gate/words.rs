@@ -57,5 +57,5 @@ pub fn drop_state(operator: &str, state: Option<&str>) -> String {
     )
 }
 
-pub const COMPILED_PLAN: &str = "An SQL job keeps its operator IDs only if it runs from a compiled \
-                                 plan (`COMPILE PLAN`), or if its query and settings stay the same.";
+pub const COMPILED_PLAN: &str = "An SQL job keeps its operator IDs only if it runs from the same \
+                                 compiled plan, or if its query and settings stay the same.";

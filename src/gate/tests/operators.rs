@@ -178,3 +178,16 @@ fn a_finished_operator_tolerates_nothing_running_beside_or_before_it() {
     partly.new.vertices[1].inputs[0].all_to_all = false;
     assert_eq!(partly.warnings(), NONE);
 }
+
+#[test]
+fn an_sql_author_is_not_told_to_set_a_uid() {
+    let writer = "org.apache.flink.connector.file.table.stream.StreamingFileWriter";
+    for planned in [
+        Operator { name: "Source: orders[1]".into(), ..counter() },
+        Operator { class: writer.into(), ..counter() },
+    ] {
+        let setup = Setup::of(vec![source(), at(1, planned.clone())]).to_second(at(2, planned));
+        let text = setup.refusal("OperatorMissing");
+        assert!(text.contains("compiled plan") && !text.contains("setUidHash"), "{text}");
+    }
+}

@@ -10,8 +10,8 @@ const BIG: Job =
      window,uid=window bounded files,uid=out");
 const SMALL: Job = Job("numbers,uid=src value,uid=count files,uid=out");
 const NO_UIDS: Job = Job("numbers value,name=ones tenfold,name=tens files");
-/// With only a stateless or pinned sink downstream, nothing makes Flink notice a shifted ID.
-const ONE_UID: Job = Job("numbers value files,uid=out");
+/// All that follows the first counter has a uid, so nothing makes Flink notice a shifted ID.
+const SOME_UIDS: Job = Job("numbers value tenfold,uid=tens files,uid=out");
 const LEGACY: Job =
     Job("legacy,uid=src,state=topic-partition-offset-states value,uid=count files,uid=out");
 const TIMERS: Job = Job("numbers,uid=src delay,uid=delay value,uid=count files,uid=out \
@@ -65,8 +65,8 @@ pub fn harmful() -> Vec<Row> {
         refused("pojo-field-retyped", &["SerializerIncompatible"]).of(SMALL).holding("Retyped").next_jar(),
         refused("pojo-class-renamed", &["StateUnreadable"]).of(SMALL).holding("Before").edit("Before", "After").next_jar(),
         refused("random-uid", &["UidUnstable"]).of(SMALL).always("uid=count", "uid=random"),
-        refused("no-uids-filter-inserted", &["OperatorReplaced"]).of(ONE_UID).edit("value", "keyed-filter value").quick(),
-        refused("no-uids-filter-no-from", &["OperatorReplaced"]).of(ONE_UID).edit("value", "keyed-filter value").no_from(),
+        refused("no-uids-filter-inserted", &["OperatorReplaced"]).of(SOME_UIDS).edit("value", "keyed-filter value").quick(),
+        refused("no-uids-filter-no-from", &["OperatorReplaced"]).of(SOME_UIDS).edit("value", "keyed-filter value").no_from(),
         refused("no-uids-operators-swapped", &["OperatorReplaced"]).of(NO_UIDS)
             .edit("value,name=ones tenfold,name=tens", "tenfold,name=tens value,name=ones"),
         refused("no-uids-source-rechained", &["NoStateClaimed"]).of(NO_UIDS).edit("numbers", "numbers filter"),
