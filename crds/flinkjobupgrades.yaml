@@ -898,6 +898,7 @@ spec:
                   - reason
                   - startedAt
                   type: object
+                maxItems: 10
                 type: array
               job:
                 description: What is known about that job.

@@ -62,6 +62,7 @@ pub struct Status {
     pub answer: Option<Answer>,
     /// The last ten attempts, the newest last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10))]
     pub history: Vec<Outcome>,
 }
 
