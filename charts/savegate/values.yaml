@@ -56,3 +56,13 @@ serviceMonitor:
   # Needs the Prometheus Operator's definitions.
   enabled: false
   labels: {}
+
+prometheusRule:
+  # Alert rules, for the Prometheus Operator.
+  enabled: false
+  labels: {}
+
+dashboard:
+  # A ConfigMap with a dashboard, which Grafana's sidecar finds by these labels.
+  enabled: false
+  labels: {grafana_dashboard: "1"}

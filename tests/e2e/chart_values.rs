@@ -110,3 +110,12 @@ fn a_mistake_in_the_values_is_named() {
         assert!(error.contains(named), "{error}");
     }
 }
+
+#[test]
+fn alerts_and_dashboard_arrive_whole() {
+    let objects = must(render(&json!({"prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}})));
+    let failed = &only(&objects, "PrometheusRule")["spec"]["groups"][0]["rules"][0];
+    assert!(failed["annotations"]["summary"].as_str().unwrap().contains("{{ $labels.upgrade }}"));
+    let dashboard = only(&objects, "ConfigMap")["data"]["savegate.json"].as_str().unwrap();
+    assert_eq!(dashboard, include_str!("../../charts/savegate/monitoring/dashboard.json"));
+}

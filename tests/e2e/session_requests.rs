@@ -66,6 +66,12 @@ fn savepoint_rollback_and_retry(t: &Scenario) {
     ] {
         assert!(metrics.contains(line), "no {line} in {metrics}");
     }
+    let monitoring = include_str!("../../charts/savegate/monitoring/alerts.yaml").to_owned()
+        + include_str!("../../charts/savegate/monitoring/dashboard.json");
+    let words = monitoring.split(|c: char| !c.is_alphanumeric() && c != '_');
+    for name in words.filter(|word| word.starts_with("savegate_")) {
+        assert!(metrics.contains(&format!("\n{name}")), "the chart uses {name}, which is not served");
+    }
     must(t.kubectl(&["delete", "fju/upgrade"]));
     eventually("the resource's series to go", || {
         (!get("/metrics").contains(&t.name)).then_some(())
