@@ -13,7 +13,7 @@ NODE_THREADS ?= 2
 ONLY ?=
 
 .NOTPARALLEL:
-.PHONY: test lint unit e2e e2e-node matrix plain-flink bench-check demo crds build rust
+.PHONY: test lint unit e2e e2e-node matrix plain-flink bench-check model demo crds build rust
 
 test: lint unit e2e
 	@if [[ -n $$CI ]] || e2e/node.sh check; then $(MAKE) e2e-node; \
@@ -57,6 +57,9 @@ slow_e2e = cargo test --locked --test e2e --no-run && \
 
 demo: $(if $(SAVEGATE_BIN),,build)
 	@e2e/stack.sh --only kubernetes,flink-2.3 run e2e/demo.sh $(or $(SAVEGATE_BIN),$(TARGET)/debug/savegate)
+
+model: rust
+	SAVEGATE_MODEL_FAULTS=$(or $(FAULTS),2) cargo test --locked --lib upgrade::model -- --nocapture
 
 crds: build
 	mkdir -p crds

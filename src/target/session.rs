@@ -8,7 +8,9 @@ use crate::api::{Attempt, Role, SessionTarget, Spec, Version};
 use crate::flink::{Flink, Submission};
 use crate::gate::Report;
 use crate::probe::SavedHeaders;
-use crate::upgrade::{Code, Digest, Fault, JobState, JobView, Search, StopView, Survey};
+use crate::upgrade::{
+    Checkpoints, Code, Digest, Fault, JobState, JobView, Search, StopView, Survey,
+};
 
 pub struct Session {
     targets: Targets,
@@ -31,6 +33,13 @@ impl Session {
 
     fn uploads(&self) -> Uploads<'_> {
         Uploads { targets: &self.targets, flink: &self.flink }
+    }
+
+    /// Whether the JobManager still has something from before the submission.
+    async fn has_kept_its_memory(&self, attempt: &Attempt) -> Result<bool, Fault> {
+        let Some(old) = &attempt.old_job_id else { return self.uploads().has_any(attempt).await };
+        let known = async |id| self.flink.job_state(id).await.map(|job| job != JobState::Missing);
+        Ok(known(old).await? || known(&attempt.new_job_id).await?)
     }
 
     async fn stage_current(&self, attempt: &Attempt) -> Result<(Staged, Version), Fault> {
@@ -85,13 +94,8 @@ impl Target for Session {
 
     async fn observe_start(&self, attempt: &Attempt) -> Result<(JobState, bool), Fault> {
         let job = self.flink.job_state(attempt.job_id()).await?;
-        // A cluster that still knows the stopped job has not lost its memory since the stop.
-        let remembers = match &attempt.old_job_id {
-            Some(old) if job == JobState::Missing && attempt.progress.unanswered > 0 => {
-                self.flink.job_state(old).await? != JobState::Missing
-            }
-            _ => true,
-        };
+        let in_doubt = job == JobState::Missing && attempt.progress.unanswered > 0;
+        let remembers = !in_doubt || self.has_kept_its_memory(attempt).await?;
         Ok((job, remembers))
     }
 
@@ -108,7 +112,17 @@ impl Target for Session {
     }
 
     async fn observe_job(&self, attempt: &Attempt) -> Result<JobView, Fault> {
-        Ok(self.flink.job(attempt.subject_job_id()).await?)
+        let mut view = self.flink.job(attempt.subject_job_id()).await?;
+        // A job that is cancelled while a new leader recovers it shows no history, whatever it did.
+        let blank =
+            |history: &Checkpoints| history.restored.is_none() && history.completed.is_none();
+        if view.state == JobState::Cancelled
+            && view.checkpoints.as_ref().is_some_and(blank)
+            && self.flink.settings().await?.high_availability
+        {
+            view.checkpoints = None;
+        }
+        Ok(view)
     }
 
     async fn cancel(&self, attempt: &Attempt) -> Result<(), Fault> {

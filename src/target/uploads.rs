@@ -94,6 +94,10 @@ impl Uploads<'_> {
         Ok(report.unwrap_or_else(|error| Report::Unavailable { error }))
     }
 
+    pub async fn has_any(&self, attempt: &Attempt) -> Result<bool, Fault> {
+        Ok(self.list().await?.iter().any(|jar| jar.name.starts_with(&upload_prefix(attempt))))
+    }
+
     pub async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {
         let prefix = upload_prefix(attempt);
         for jar in self.list().await?.iter().filter(|jar| jar.name.starts_with(&prefix)) {

@@ -113,7 +113,8 @@ fn a_mistake_in_the_values_is_named() {
 
 #[test]
 fn alerts_and_dashboard_arrive_whole() {
-    let objects = must(render(&json!({"prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}})));
+    let objects =
+        must(render(&json!({"prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}})));
     let failed = &only(&objects, "PrometheusRule")["spec"]["groups"][0]["rules"][0];
     assert!(failed["annotations"]["summary"].as_str().unwrap().contains("{{ $labels.upgrade }}"));
     let dashboard = only(&objects, "ConfigMap")["data"]["savegate.json"].as_str().unwrap();

@@ -70,7 +70,10 @@ fn savepoint_rollback_and_retry(t: &Scenario) {
         + include_str!("../../charts/savegate/monitoring/dashboard.json");
     let words = monitoring.split(|c: char| !c.is_alphanumeric() && c != '_');
     for name in words.filter(|word| word.starts_with("savegate_")) {
-        assert!(metrics.contains(&format!("\n{name}")), "the chart uses {name}, which is not served");
+        assert!(
+            metrics.contains(&format!("\n{name}")),
+            "the chart uses {name}, which is not served"
+        );
     }
     must(t.kubectl(&["delete", "fju/upgrade"]));
     eventually("the resource's series to go", || {

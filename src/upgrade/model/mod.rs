@@ -388,7 +388,7 @@ impl Model for Protocol {
 
 #[test]
 fn the_promises_hold_under_faults() {
-    let faults = std::env::var("SAVEGATE_MODEL_FAULTS").map_or(2, |text| text.parse().unwrap());
+    let faults = std::env::var("SAVEGATE_MODEL_FAULTS").map_or(1, |text| text.parse().unwrap());
     let checker = Protocol { faults, without: None }.checker().threads(2).spawn_bfs().join();
     println!("{} states with up to {faults} faults", checker.unique_state_count());
     let broken: Vec<_> = checker
