@@ -81,3 +81,13 @@ pub struct RestAccess {
     #[schemars(length(max = 253), regex(pattern = r"^[a-zA-Z]([-.a-zA-Z0-9]*[a-zA-Z0-9])?$"))]
     pub server_name: Option<String>,
 }
+
+impl TargetSpec {
+    /// Whether both name the job in the same way, however they reach its cluster.
+    pub fn picks_the_same_job(&self, other: &Self) -> bool {
+        match (&self.session, &other.session) {
+            (Some(a), Some(b)) => (&a.job_name, &a.job_id) == (&b.job_name, &b.job_id),
+            _ => self == other,
+        }
+    }
+}

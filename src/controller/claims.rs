@@ -90,6 +90,10 @@ impl Claims {
         )
     }
 
+    pub fn resources(&self) -> Vec<String> {
+        lock(&self.entries).keys().cloned().collect()
+    }
+
     pub fn forget(&self, key: &str) {
         lock(&self.entries).remove(key);
     }

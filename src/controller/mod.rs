@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::PartialObjectMeta;
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Client};
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,6 +28,7 @@ use crate::target::Targets;
 
 /// Above the time for which a watch stays open, and so only a guard against dead connections.
 const READ_DEADLINE: Duration = Duration::from_secs(330);
+const FORGET_INTERVAL: Duration = Duration::from_secs(5);
 const CONNECT_RETRY: Duration = Duration::from_secs(3);
 
 pub struct Options {
@@ -142,22 +144,28 @@ async fn watch(context: Arc<Context>, namespace: Option<&str>) {
         Some(namespace) => Api::namespaced(context.client.clone(), namespace),
         None => Api::all(context.client.clone()),
     };
-    let forgetful = context.clone();
-    Controller::new(api, watcher::Config::default())
-        .run(reconcile::reconcile, reconcile::after_error, context)
-        .for_each(|result| {
-            match result {
-                Err(kube::runtime::controller::Error::ObjectNotFound(gone)) => {
-                    forgetful.forget(gone.namespace.as_deref().unwrap_or_default(), &gone.name);
+    let controller = Controller::new(api, watcher::Config::default());
+    let known = controller.store();
+    let passes = controller.run(reconcile::reconcile, reconcile::after_error, context.clone());
+    let passes = passes.for_each(async |result| {
+        if let Err(kube::runtime::controller::Error::QueueError(error)) = result {
+            tracing::warn!(%error, "the watch failed and is retried");
+        }
+    });
+    // A deletion causes no pass.
+    let forget_the_deleted = async {
+        while known.wait_until_ready().await.is_ok() {
+            tokio::time::sleep(FORGET_INTERVAL).await;
+            for key in context.claims.resources() {
+                let Some((within, name)) = key.split_once('/') else { continue };
+                let ours = namespace.is_none_or(|namespace| namespace == within);
+                if ours && known.get(&ObjectRef::new(name).within(within)).is_none() {
+                    context.forget(within, name);
                 }
-                Err(kube::runtime::controller::Error::QueueError(error)) => {
-                    tracing::warn!(%error, "the watch failed and is retried");
-                }
-                _ => {}
             }
-            std::future::ready(())
-        })
-        .await;
+        }
+    };
+    tokio::join!(passes, forget_the_deleted);
 }
 
 impl Context {

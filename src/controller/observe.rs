@@ -147,6 +147,10 @@ async fn examine(
         return Ok(Observation::Assessed(Assessment::sound(&snapshot)));
     }
     let reports = describe(context, resource, attempt, target, SavedHeaders::of(&snapshot)).await?;
+    if attempt.is_restore() && attempt.step == Step::Gate {
+        let search = Search::new(&attempt.inputs, &resource.status);
+        upgrade::still_needs_restore(attempt, &target.survey(&attempt.inputs, &search).await?)?;
+    }
     let (new, old) = (&reports.new, reports.old.as_ref());
     Ok(Observation::Assessed(upgrade::assess(attempt, &resource.status, &snapshot, new, old)))
 }

@@ -1,8 +1,10 @@
 //! Reading resources from the API server, and writing them only if they have not changed.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, Resource as _, ResourceExt};
 use serde::Deserialize;
@@ -15,6 +17,9 @@ use crate::upgrade::Resource;
 const FINALIZER: &str = "savegate.dev/attempt";
 const FIELD_MANAGER: &str = "savegate";
 const DEADLINE: Duration = Duration::from_secs(15);
+
+/// A controller reads no resource before it leads, and exits when it stops leading.
+static FIRST_READ: LazyLock<Timestamp> = LazyLock::new(Timestamp::now);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -58,6 +63,7 @@ fn parse(object: &DynamicObject) -> Result<Resource, Error> {
         generation: object.metadata.generation.unwrap_or_default(),
         deleting: object.metadata.deletion_timestamp.is_some(),
         request: object.annotations().get(REQUEST_ANNOTATION).and_then(|text| Request::parse(text)),
+        attended_since: *FIRST_READ,
         spec: Spec::deserialize(&object.data["spec"]).map_err(|error| error.to_string()),
         status: Option::<Status>::deserialize(&object.data["status"])?.unwrap_or_default(),
     })

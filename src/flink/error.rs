@@ -55,7 +55,12 @@ impl Error {
         let trace = errors.join("\n");
         let cause = root_cause(&trace);
         // The JobManager gave up waiting for itself, and the work may go on.
-        let inconclusive = ["TimeoutException", "FencingTokenException", "RecipientUnreachable"];
+        let inconclusive = [
+            "AskTimeoutException",
+            "java.util.concurrent.TimeoutException",
+            "FencingTokenException",
+            "RecipientUnreachable",
+        ];
         if trace.contains("FlinkJobNotFoundException") {
             // Some endpoints say so with a 500.
             Self::Rejected { address, status: StatusCode::NOT_FOUND, cause }
@@ -117,6 +122,10 @@ mod tests {
         assert_eq!(
             kind(400, r#"{"errors":["x\nCaused by: AskTimeoutException"]}"#),
             FaultKind::Unanswered
+        );
+        assert_eq!(
+            kind(400, r#"{"errors":["java.net.SocketTimeoutException"]}"#),
+            FaultKind::Final
         );
         assert_eq!(kind(502, "<html>Bad gateway</html>"), FaultKind::Unanswered);
     }

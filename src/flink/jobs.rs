@@ -11,8 +11,8 @@ use super::{Error, Flink};
 use crate::api::SnapshotRef;
 use crate::upgrade::{Checkpoints, JobState, JobView};
 
-/// A job that failed this recently, and has not checkpointed since, is in a restart loop.
-const RECENT_FAILURE_MILLIS: i64 = 120_000;
+/// How far back failures count towards a restart loop.
+const RECENT_MILLIS: i64 = 120_000;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct JobSummary {
@@ -21,6 +21,8 @@ pub struct JobSummary {
     pub name: String,
     state: String,
     tasks: Tasks,
+    #[serde(default, rename = "start-time")]
+    start_time: i64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -42,6 +44,15 @@ impl JobSummary {
 
     pub fn any_task_ran(&self) -> bool {
         self.tasks.running > 0 || self.tasks.finished > 0
+    }
+
+    /// One failure that the job has got over is no loop, unless it has never done better.
+    fn is_in_restart_loop(&self, failures: &[i64], checkpoint: Option<i64>, now: i64) -> bool {
+        let recent = now.saturating_sub(RECENT_MILLIS);
+        let since = recent.max(checkpoint.unwrap_or(recent));
+        let tolerated = usize::from(checkpoint.is_some() || self.start_time < recent);
+        let restarting = !failures.is_empty() && !self.all_tasks_running();
+        restarting || failures.iter().filter(|time| **time > since).count() > tolerated
     }
 
     pub fn all_tasks_running(&self) -> bool {
@@ -171,13 +182,12 @@ impl Flink {
     }
 
     pub async fn is_failing(&self, job: &JobSummary, now: Timestamp) -> Result<bool, Error> {
-        let Some(failure) = self.failures(&job.id).await?.into_iter().next() else {
-            return Ok(false);
-        };
-        let checkpoint = self.last_checkpoint(&job.id).await?.and_then(|c| c.taken_at);
-        let recovered = checkpoint.is_some_and(|time| time.0.as_millisecond() > failure.timestamp);
-        let recent = now.as_millisecond().saturating_sub(failure.timestamp) < RECENT_FAILURE_MILLIS;
-        Ok(!job.all_tasks_running() || (recent && !recovered))
+        let (failures, checkpoint) =
+            tokio::try_join!(self.failures(&job.id), self.last_checkpoint(&job.id))?;
+        let failures: Vec<_> = failures.iter().map(|failure| failure.timestamp).collect();
+        let checkpoint = checkpoint.and_then(|checkpoint| checkpoint.taken_at);
+        let checkpoint = checkpoint.map(|time| time.0.as_millisecond());
+        Ok(job.is_in_restart_loop(&failures, checkpoint, now.as_millisecond()))
     }
 
     pub async fn state_backend(&self, id: &str) -> Result<Option<String>, Error> {
@@ -212,4 +222,21 @@ impl Flink {
         let exceptions: Option<Exceptions> = self.find(&["jobs", id, "exceptions"]).await?;
         Ok(exceptions.map(|found| found.exception_history.entries).unwrap_or_default())
     }
+}
+
+#[test]
+fn a_job_that_got_over_one_failure_is_not_failing() {
+    let now = 10_000_000;
+    let failing = |start_time, running, failures: &[i64], checkpoint| {
+        let tasks = Tasks { total: 1, running, finished: 0 };
+        let (id, name, state) = (String::new(), String::new(), "RUNNING".to_owned());
+        JobSummary { id, name, state, tasks, start_time }
+            .is_in_restart_loop(failures, checkpoint, now)
+    };
+    assert!(!failing(0, 1, &[now - 100_000], None));
+    assert!(!failing(0, 1, &[now - 9000, now - 8000], Some(now - 5000)));
+    assert!(!failing(0, 0, &[], None), "it is starting");
+    assert!(failing(0, 1, &[now - 9000, now - 8000], Some(now - 50_000)));
+    assert!(failing(0, 0, &[now - 500_000], None));
+    assert!(failing(now - 5000, 1, &[now - 2000], None));
 }

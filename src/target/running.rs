@@ -14,7 +14,16 @@ pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Surve
     let (settings, jobs) = tokio::try_join!(flink.settings(), flink.jobs())?;
     let mut state_backend = settings.state_backend;
     let job = match pick(&jobs, search)? {
-        None => Err(describe_absence(&jobs, search)),
+        None => {
+            // The overview leaves out a job whose JobMaster is slow to answer.
+            for id in &search.ids {
+                if flink.job_state(id).await?.is_active() {
+                    let message = format!("Job {id} is there, and its JobMaster does not answer.");
+                    return Err(Fault::unavailable(Code::FlinkUnreachable, message));
+                }
+            }
+            Err(describe_absence(&jobs, search))
+        }
         Some(job) => {
             state_backend = flink.state_backend(&job.id).await?.or(state_backend);
             let failing =

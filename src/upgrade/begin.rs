@@ -10,7 +10,8 @@ use super::ids::{attempt_id, derive_id, job_ids};
 use super::report::{self, Ending};
 use super::{Code, Decision, Intent, Observation, Resource, Run, Survey, requests};
 use crate::api::{
-    Attempt, Finding, OnFailure, Phase, Purpose, Role, Spec, Status, Step, StepProgress, Version,
+    Attempt, Finding, OnFailure, Phase, Purpose, Role, Spec, Status, Step, StepProgress, Verb,
+    Version,
 };
 
 const PENDING_POLL: Duration = Duration::from_secs(3);
@@ -51,7 +52,7 @@ struct Beginning<'a> {
 }
 
 impl Beginning<'_> {
-    fn savepoint(mut self, intent: Intent, observation: Observation) -> Decision {
+    fn savepoint(self, intent: Intent, observation: Observation) -> Decision {
         let error = match observation {
             Observation::Survey(survey) => {
                 match (&survey.job, directory(&intent.inputs, &survey)) {
@@ -65,8 +66,14 @@ impl Beginning<'_> {
             }
             other => other.into_trouble().message,
         };
-        requests::answer(self.resource, &mut self.status, Some(error));
-        Decision { status: self.status, effect: None, wait: Some(Duration::ZERO) }
+        self.decline(error)
+    }
+
+    /// Turns a person's request down, and changes nothing else.
+    fn decline(self, error: String) -> Decision {
+        let mut status = self.resource.status.clone();
+        requests::answer(self.resource, &mut status, Some(error));
+        Decision { status, effect: None, wait: Some(Duration::ZERO) }
     }
 
     fn surveyed(mut self, spec: &Spec, mut intent: Intent, survey: Survey) -> Decision {
@@ -102,6 +109,10 @@ impl Beginning<'_> {
         let upgrading = inputs.restore_from.is_none();
         if upgrading && unchanged && confirmed && !inputs.dry_run && !suspending {
             self.status.findings.retain(|finding| !finding.is_error());
+            // A recreated resource finds its upgrade done, and so its consent used.
+            if self.status.attempts == 0 {
+                self.status.spent_drop_state.clone_from(&spec.drop_state);
+            }
             let summary = "The job already runs this version, so nothing was restarted.";
             return self.end(intent.purpose.success(), summary);
         }
@@ -170,6 +181,10 @@ impl Beginning<'_> {
     }
 
     fn pend(mut self, reason: &str, message: &str) -> Decision {
+        // A rollback that waited could go off hours later, when nobody wants it.
+        if requests::pending(self.resource).is_some_and(|request| request.verb == Verb::Rollback) {
+            return self.decline(message.to_owned());
+        }
         report::announce(&mut self.status, Phase::Pending, reason, message, self.now);
         Decision { status: self.status, effect: None, wait: Some(PENDING_POLL) }
     }

@@ -2,8 +2,11 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::{Assessment, Code, Decision, Digest, Effect, JobState, Observation, Operation, Run};
-use crate::api::{Finding, Phase, Purpose, SnapshotRef, Step};
+use super::{
+    Assessment, Code, Decision, Digest, Effect, Fault, JobState, Observation, Operation, Run,
+    Survey,
+};
+use crate::api::{Attempt, Finding, Phase, Purpose, SnapshotRef, Step};
 
 const RETRY: &str = "Change retryNonce to try again.";
 
@@ -126,5 +129,16 @@ fn assessed(mut run: Run, assessment: Assessment) -> Decision {
         );
         let step = if run.attempt.old_job_id.is_some() { Step::Clear } else { Step::Retire };
         run.with(Finding::warning(Code::OutputMayRepeat, message)).enter(step)
+    }
+}
+
+/// The check of a restore can take minutes, in which the job may recover or be started by another.
+pub fn still_needs_restore(attempt: &Attempt, survey: &Survey) -> Result<(), Fault> {
+    match &survey.job {
+        Ok(job) if !job.failing || attempt.old_job_id.as_ref() != Some(&job.id) => {
+            let message = format!("Job {} has come to run during the check.", job.id);
+            Err(Fault::lasting(Code::CheckInterrupted, message, RETRY))
+        }
+        _ => Ok(()),
     }
 }

@@ -49,6 +49,9 @@ fn restore(run: &Run, path: &str, version: Option<&Version>) -> String {
         json!({"op": "add", "path": "/spec/restoreFrom", "value": {"path": path}}),
         json!({"op": "add", "path": "/spec/retryNonce", "value": next_nonce(run)}),
     ];
+    if run.attempt.inputs.suspend {
+        edits.push(json!({"op": "add", "path": "/spec/suspend", "value": false}));
+    }
     edits.extend(version.map(|to| json!({"op": "add", "path": "/spec/to", "value": to})));
     patch(run, &json!(edits))
 }

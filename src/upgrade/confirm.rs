@@ -4,9 +4,6 @@ use super::ids::derive_id;
 use super::{Checkpoints, Code, Decision, Effect, JobState, JobView, Observation, Run, rollback};
 use crate::api::{Finding, Phase, Purpose, Role, SnapshotRef, Step};
 
-/// More than any job has named states to abandon, and still small in a status.
-const MOST_ABANDONED: usize = 256;
-
 pub fn decide(run: Run, observation: Observation) -> Decision {
     match observation {
         Observation::Job(view) => observed(run, view),
@@ -154,11 +151,6 @@ fn confirmed(mut run: Run) -> Decision {
         (Role::New, _) => {}
     }
     let summary = format!("The new version runs as job {job}, restored from {path}.");
-    // Unused entries are spent too, or one left in Git would cover a later release's loss.
-    let waivers = &run.attempt.inputs.drop_state;
-    run.status.spent_drop_state.extend(waivers.iter().cloned());
-    let abandoned = &mut run.status.abandoned_state;
-    abandoned.extend(waivers.iter().cloned());
-    abandoned.drain(..abandoned.len().saturating_sub(MOST_ABANDONED));
+    run.spend_waivers();
     run.end(Phase::Succeeded, summary)
 }

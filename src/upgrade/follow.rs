@@ -13,7 +13,9 @@ pub struct Search {
 impl Search {
     pub fn new(spec: &Spec, status: &Status) -> Self {
         let mut search = Self::default();
-        if let Some(job) = status.job.as_ref().filter(|job| job.target == spec.target) {
+        if let Some(job) =
+            status.job.as_ref().filter(|job| job.target.picks_the_same_job(&spec.target))
+        {
             search.ids.extend(status.job_id.clone());
             search.names.push(job.name.clone());
         }

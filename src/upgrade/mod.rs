@@ -22,12 +22,15 @@ mod rollback;
 mod run;
 mod start;
 mod stop;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
 pub use assess::{assess, needs_no_gate, trial_format};
+pub use check::still_needs_restore;
 pub use code::Code;
 pub use follow::Search;
 pub use ids::job_ids;
@@ -50,6 +53,8 @@ pub struct Resource {
     pub spec: Result<Spec, String>,
     pub status: Status,
     pub request: Option<Request>,
+    /// Since when this controller has been acting.
+    pub attended_since: Timestamp,
 }
 
 #[derive(Debug, PartialEq)]

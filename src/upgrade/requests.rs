@@ -30,6 +30,9 @@ pub fn settle(resource: &Resource) -> Option<Decision> {
         (Verb::Rollback, None) if status.job.as_ref().is_none_or(|job| job.previous.is_none()) => {
             Some("No earlier version is known. Put the one that you want in `to`.")
         }
+        (Verb::Rollback, None) if status.suspended_at.is_some() => {
+            Some("The job is suspended. Resume it with the version that you want in `to`.")
+        }
         (Verb::Savepoint, None) if resource.spec.is_err() => Some("The spec is invalid."),
         (_, None) => return None,
     };

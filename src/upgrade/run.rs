@@ -5,9 +5,13 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 
+use super::confirm::is_written_by;
 use super::report::{self, Ending};
 use super::{Code, Decision, Effect, FaultKind, Observation, Resource, choices};
 use crate::api::{Attempt, Finding, Period, Phase, Role, SnapshotRef, Status, Step, StepProgress};
+
+/// More than any job has named states to abandon, and still small in a status.
+const MOST_ABANDONED: usize = 256;
 
 pub struct Run<'a> {
     pub resource: &'a Resource,
@@ -32,8 +36,10 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Time in which no controller ran does not count, or its absence would change the ending.
     pub fn is_overdue(&self) -> bool {
-        self.now.duration_since(self.attempt.step_started_at.0) > self.limit().0
+        let since = self.attempt.step_started_at.0.max(self.resource.attended_since);
+        self.now.duration_since(since) > self.limit().0
     }
 
     /// Notes that the job is as the step wants it, and tells whether it has been so for `period`.
@@ -119,13 +125,31 @@ impl<'a> Run<'a> {
         self.attempt.aborted && self.attempt.role == Role::New
     }
 
+    /// Unused entries are spent too, or one left in Git would cover a later release's loss.
+    pub fn spend_waivers(&mut self) {
+        let waivers = &self.attempt.inputs.drop_state;
+        self.status.spent_drop_state.extend(waivers.iter().cloned());
+        let abandoned = &mut self.status.abandoned_state;
+        abandoned.extend(waivers.iter().cloned());
+        abandoned.drain(..abandoned.len().saturating_sub(MOST_ABANDONED));
+    }
+
     /// Ends the attempt with the old job untouched.
     pub fn refuse(self) -> Decision {
         self.end(Phase::Refused, "Refused; the job was left as it is.".to_owned())
     }
 
     /// Ends the attempt for a person to decide, who can start again from `snapshot`.
-    pub fn fail(self, situation: &str, snapshot: Option<SnapshotRef>) -> Decision {
+    pub fn fail(mut self, situation: &str, snapshot: Option<SnapshotRef>) -> Decision {
+        let offered = snapshot.as_ref().map(|snapshot| snapshot.path.as_str());
+        // What is offered must work again, and what a checkpoint has made final must not.
+        let restore =
+            self.attempt.inputs.restore_from.is_some() && offered == Some(self.savepoint_path());
+        self.status.spent_restore_from.take_if(|spent| restore || offered == Some(&spent.path));
+        let own = snapshot.as_ref().is_some_and(|it| is_written_by(it, &self.attempt.new_job_id));
+        if own {
+            self.spend_waivers();
+        }
         let choices = choices::offer(&self, situation, snapshot.as_ref());
         self.with(choices).end(Phase::Failed, situation.to_owned())
     }

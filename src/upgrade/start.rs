@@ -3,8 +3,9 @@
 use super::{Assessment, Code, Decision, Effect, JobState, Observation, Run, rollback};
 use crate::api::{Finding, Period, Phase, Purpose, Role, Step, Version};
 
-/// How long an unanswered submission gets to show up after a later one was turned down.
-const STRAGGLER_TIME: Period = Period::seconds(10);
+/// How long an unanswered submission gets to show up after a later one was turned down: as long
+/// as its `main()` may take.
+const STRAGGLER_TIME: Period = Period::seconds(180);
 
 pub fn verify(run: Run, observation: Observation) -> Decision {
     match observation {
@@ -102,7 +103,8 @@ fn timed_out(run: Run, cause: Option<&str>) -> Decision {
 fn submitted(mut run: Run) -> Decision {
     run.status.job_id = Some(run.attempt.job_id().to_owned());
     if let Some(job) = &mut run.status.job {
-        job.version = run.attempt.version(run.attempt.role).cloned();
+        let stopped = job.previous.clone().filter(|_| run.attempt.purpose == Purpose::Upgrade);
+        job.version = run.attempt.version(run.attempt.role).cloned().or(stopped);
         job.unconfirmed = true;
     }
     run.status.suspended_at = None;

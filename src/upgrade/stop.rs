@@ -10,6 +10,17 @@ pub fn stop(mut run: Run, observation: Observation) -> Decision {
     run.note_answer(&observation);
     match observation {
         _ if run.is_aborted() && !was_sent(&run) => run.with_abort().refuse(),
+        // Nobody wants the outcome followed any longer, and a finalizer must not stay for good.
+        Observation::Fault(_) | Observation::Stop(StopView { revival: Revival::Looming, .. })
+            if was_sent(&run)
+                && run.is_overdue()
+                && (run.is_aborted() || run.resource.deleting) =>
+        {
+            let directory = run.attempt.stop_directory();
+            let situation = format!("The stop's outcome is unknown. Look in {directory} first.");
+            let (finding, trial) = (run.timed_out(None), run.status.savepoint.clone());
+            run.with(finding).fail(&situation, trial)
+        }
         Observation::Stop(view) if view.revival == Revival::Looming => run.perform(Effect::Cancel),
         Observation::Stop(view) if view.revival == Revival::MayHaveRun => revived(run, view),
         Observation::Stop(view) if view.job.is_active() => still_active(run, view),

@@ -17,7 +17,7 @@ use super::{Code, Fault, FaultKind, JobState, Observation, Question, Resource, d
 use crate::api::{Finding, OnFailure, Period, Phase, Request, Role, Spec, Status, Step, Verb};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
-const A_WHILE: SignedDuration = SignedDuration::from_secs(15);
+const A_WHILE: SignedDuration = SignedDuration::from_secs(200);
 const TOO_LONG: SignedDuration = SignedDuration::from_hours(1);
 
 /// A safeguard to take out, by hiding from the protocol what it rests on.
@@ -236,7 +236,7 @@ impl Protocol {
             None if !state.has_ended() => actions.push(Action::Pass),
             None => {}
         }
-        // What the protocol assumes: a request that has been overtaken arrives within ten seconds.
+        // What the protocol assumes: a request that has been overtaken arrives within three minutes.
         actions.extend(state.straggler.is_none().then_some(Action::TimePasses));
         actions
     }
@@ -304,6 +304,7 @@ impl Model for Protocol {
                 spec: Ok(spec),
                 status: Status::default(),
                 request: None,
+                attended_since: Timestamp::UNIX_EPOCH,
             };
             State {
                 resource: Arc::new(resource),
