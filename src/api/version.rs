@@ -33,6 +33,10 @@ pub struct Version {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 32768))]
     pub parallelism: Option<i32>,
+    /// The line of Flink that the version is meant for, as `2.3` or `v2_3`. Another is refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), regex(pattern = r"^v?[0-9]+[._][0-9]+([._][0-9]+)?$"))]
+    pub flink_version: Option<String>,
     /// Flink configuration for the job, flat or nested. Keys that steer the restore are refused.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "super::free_form")]
@@ -54,6 +58,15 @@ impl Version {
         let mut flat = BTreeMap::new();
         flatten("", &self.flink_configuration, &mut flat);
         flat
+    }
+
+    /// Whether a release such as `2.3.0` is of the line that the version is meant for.
+    pub fn suits(&self, release: &str) -> bool {
+        let line = |text: &str| {
+            let numbers = text.trim_start_matches('v').split(['.', '_', '-']);
+            numbers.take(2).map(str::to_owned).collect::<Vec<_>>()
+        };
+        self.flink_version.as_deref().is_none_or(|wanted| line(wanted) == line(release))
     }
 
     /// Whether both name the same job. A digest counts only where both have one.
@@ -105,6 +118,15 @@ mod tests {
             version(json!({"args": [], "flinkConfiguration": {"a.b": "2", "a.c.d": "true"}}));
         assert_eq!(nested.configuration()["a.c.d"], "true");
         assert!(nested.is_same_as(&flat));
+    }
+
+    #[test]
+    fn a_flink_version_names_a_line() {
+        let suits = |wanted: &str| version(json!({"flinkVersion": wanted})).suits("1.20.5");
+        assert_eq!(
+            ["v1_20", "1.20", "1.20.1", "1.2", "v2_3"].map(suits),
+            [true, true, true, false, false]
+        );
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Puts an attempt's question to the gate.
 
-use super::Assessment;
-use crate::api::{Attempt, Purpose, Role, SavepointFormat, SnapshotRef, Status, Step};
+use super::{Assessment, Code};
+use crate::api::{Attempt, Finding, Purpose, Role, SavepointFormat, SnapshotRef, Status, Step};
 use crate::gate::{self, Backend, Case, Format, Report};
 use crate::savepoint::Snapshot;
 
@@ -43,6 +43,16 @@ pub fn assess(
     let mut verdict = gate::judge(&case);
     if attempt.step == Step::Gate && attempt.may_roll_back() {
         verdict.findings.extend(gate::judge_rollback(&case));
+    }
+    if let Report::Described(job) = new
+        && !attempt.inputs.to.suits(&job.flink_version)
+    {
+        let message = format!(
+            "to.flinkVersion is not the line of Flink {}, which would run it.",
+            job.flink_version
+        );
+        let fix = "Correct to.flinkVersion, or the image.";
+        verdict.findings.push(Finding::error(Code::InvalidSpec, message).with_fix(fix));
     }
     Assessment {
         findings: verdict.findings,
