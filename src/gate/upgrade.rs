@@ -101,6 +101,10 @@ impl<'a> Upgrade<'a> {
     }
 
     fn declares_unsaved_state(&self, old: &Operator) -> bool {
+        // The probe also lists some late states, which the running job may never have reached.
+        if old.registers_late {
+            return false;
+        }
         let saved = self.inheritance(old);
         old.declared.iter().filter(|state| state.kind != StateKind::Timers).any(|state| match saved
         {

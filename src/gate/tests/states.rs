@@ -74,6 +74,11 @@ fn a_leftover_is_excused_by_the_old_version_or_a_spent_waiver() {
     assert_eq!(leftover().ask(judge_rollback), []);
     leftover().without_old().refusal("StateRemoved");
 
+    let mut lazy = leftover();
+    lazy.old_op(0).declared = function("src", &[("never-reached", Value)]).declared;
+    lazy.old_op(0).registers_late = true;
+    assert_eq!(lazy.warnings(), ["StateLeftOver"]);
+
     let mut spent = leftover().waive("count", Some("stale"));
     spent.abandoned = std::mem::take(&mut spent.waivers);
     let revived = spent.to_second(function("count", &[("seen", Value), ("stale", Map)]));
