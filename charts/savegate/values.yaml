@@ -5,6 +5,12 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# One replica acts. The others stand by.
+replicas: 1
+
+# How many attempts may be under way at once.
+maxConcurrent: 50
+
 # The namespaces whose FlinkJobUpgrades this release serves, and the only ones where it has rights.
 # Empty for the whole cluster.
 watchNamespaces: []

@@ -98,6 +98,24 @@ fn the_pod_runs_restricted_and_comes_back(t: &Node) {
     assert!(t.controller_log().contains("watching FlinkJobUpgrades"));
 }
 
+on_node!(a_standby_replica_takes_over);
+fn a_standby_replica_takes_over(t: &Node) {
+    t.install(&json!({"replicas": 2}));
+    let get =
+        |what, path| must(t.kubectl_on_release(&["get", what, &format!("-o=jsonpath={path}")]));
+    let holder = || get("lease/savegate", "{.spec.holderIdentity}");
+    let (pods, first) = (get("pods", "{.items[*].metadata.name}"), holder());
+    let (leader, standby): (Vec<_>, Vec<_>) =
+        pods.split(' ').partition(|pod| first.starts_with(pod));
+    assert_eq!((leader.len(), standby.len()), (1, 1), "{first} among {pods}");
+
+    must(t.kubectl_on_release(&["delete", "pod", leader[0]]));
+    t.apply(&upgrade_without_a_job()["spec"]).wait_for("Pending");
+
+    assert!(!holder().starts_with(leader[0]));
+    assert!(!controller_may(t, &t.release_namespace(), "update leases/another"));
+}
+
 /// A copy of the chart from a time when `retryNonce` had another name.
 fn older_chart(t: &Node) -> String {
     let chart = t.dir.join("older").to_string_lossy().into_owned();

@@ -5,9 +5,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "savegate.labels" . | nindent 4 }}
 spec:
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "savegate.selector" . | nindent 6 }}
   template:
@@ -32,6 +30,8 @@ spec:
           args:
             - controller
             - --listen=0.0.0.0:8080
+            - --lease={{ include "savegate.name" . }}
+            - --max-concurrent={{ int .Values.maxConcurrent }}
             {{- range .Values.watchNamespaces }}
             - {{ printf "--namespace=%s" . | quote }}
             {{- end }}
