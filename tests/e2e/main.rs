@@ -4,6 +4,7 @@
 #[macro_use]
 mod harness;
 
+mod application;
 mod chart;
 mod chart_session;
 mod chart_values;

@@ -1,0 +1,61 @@
+//! Jobs that are not a DataStream class in the image.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::cluster::*;
+use crate::harness::node::repository;
+use crate::harness::{Node, must, run};
+
+on_node!(sql_from_a_jar_in_the_bucket);
+fn sql_from_a_jar_in_the_bucket(t: &Node) {
+    let jar = t.put_on_s3(&flink(t).jar("table"), "table.jar");
+    let args = |job: &str, version: &str| counter(&["--job", job, "--version", version]);
+    let mut manifests = Manifests::new(t);
+    manifests.flink_container()["args"] =
+        json!(["standalone-job", "--jars", jar, "--job-classname", "table.Main"]);
+    manifests.add_arguments(&["--output", "/data/output", "--job", "sql"]);
+    let job = manifests.start(t);
+    t.output.wait_for_more("v1");
+
+    let status = t.apply(&spec(json!({"args": args("sql,sum", "v2")}))).wait_for("Refused");
+    status.finding("SerializerIncompatible");
+    job.assert_never_interrupted();
+    t.apply(&spec(json!({"args": args("sql", "v2")}))).wait_for("Succeeded");
+    t.output.assert_continuous(&["v1", "v2"]);
+}
+
+on_node!(pyflink);
+fn pyflink(t: &Node) {
+    must(run(Command::new(repository("e2e/tools.sh")).arg("python")));
+    must(run(Command::new(repository("e2e/node/images.sh")).arg("python")));
+    let args = |version: &'static str, uid: &'static str| ["-py", "/job/counter.py", version, uid];
+    let mut manifests = Manifests::new(t);
+    let script = json!({"counter.py": include_str!("counter.py")});
+    manifests.more.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "job"}, "data": script}));
+    for pod in manifests.pods() {
+        pod["volumes"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "job", "configMap": {"name": "job"}}));
+        let container = &mut pod["containers"][0];
+        container["image"] = json!("localhost/flink:2.3-python");
+        container["volumeMounts"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "job", "mountPath": "/job"}));
+    }
+    let driver = "org.apache.flink.client.python.PythonDriver";
+    manifests.flink_container()["args"] = json!(["standalone-job", "--job-classname", driver]);
+    manifests.add_arguments(&args("v1", "count"));
+    let job = manifests.start(t);
+    t.output.wait_for_more("v1");
+
+    let status = t.apply(&spec(json!({"args": args("v2", "renamed")}))).wait_for("Refused");
+    status.finding("OperatorMissing");
+    job.assert_never_interrupted();
+    let status = t.apply(&spec(json!({"args": args("v2", "count")}))).wait_for("Succeeded");
+    status.finding("OperatorUnchecked");
+    t.output.assert_continuous(&["v1", "v2"]);
+}

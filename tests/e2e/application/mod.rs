@@ -1,0 +1,6 @@
+//! Application clusters on real pods. Starting one is slow, so each test tells a long story.
+
+mod cluster;
+mod entry_points;
+mod high_availability;
+mod plain;

@@ -1,0 +1,140 @@
+//! Without high availability, configured by `FLINK_PROPERTIES`.
+
+use serde_json::{Value, json};
+
+use super::cluster::*;
+use crate::harness::{Node, eventually, must};
+
+const SECRET: &str = "correct-horse-battery";
+
+fn job_manager_patch(container: Value) -> Value {
+    json!({"patch": {"jobManager": {"template": {"spec": {"containers": [container]}}}}})
+}
+
+on_node!(refusals_leave_the_pods_alone);
+fn refusals_leave_the_pods_alone(t: &Node) {
+    let mut manifests = Manifests::new(t);
+    manifests.flink_container()["env"] = json!([{"name": "PASSWORD", "value": SECRET}]);
+    let job = manifests.start(t);
+    let generations =
+        || [JOB_MANAGER, TASK_MANAGER].map(|it| t.get(it)["metadata"]["generation"].take());
+    let before = generations();
+    let refused = |to: Value, code: &str, reason: &str| {
+        let mut spec = spec(to);
+        spec["onFailure"] = json!("Hold");
+        let status = t.apply(&spec).wait_for("Refused");
+        assert!(text(&status.finding(code)["message"]).contains(reason), "{status}");
+        assert!(!status.to_string().contains(SECRET), "{status}");
+    };
+
+    t.apply(&spec(json!({"image": "localhost/flink:2.3-v1", "args": counter(&[])})))
+        .wait_for("Succeeded");
+    refused(
+        json!({"args": counter(&["--allowNonRestoredState"])}),
+        "InvalidSpec",
+        "option of Flink",
+    );
+    refused(
+        job_manager_patch(json!({"name": "flink", "resurces": {}})),
+        "KubernetesRejected",
+        "resurces",
+    );
+    let workers = json!({"template": {"spec": {"containers": [{"name": "flink", "volumeMounts": [{"name": "none", "mountPath": "/x"}]}]}}});
+    refused(json!({"patch": {"taskManager": workers}}), "KubernetesRejected", "none");
+    refused(json!({"image": "localhost/flink:never-built"}), "ProbePodFailed", "ImagePullBackOff");
+    let env =
+        json!([{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "key"}}}]);
+    refused(
+        job_manager_patch(json!({"name": "flink", "env": env})),
+        "ProbePodFailed",
+        "\"absent\" not found",
+    );
+    let account = json!({"template": {"spec": {"serviceAccountName": "nobody"}}});
+    refused(json!({"patch": {"jobManager": account}}), "ProbePodFailed", "nobody");
+    let nowhere = json!({"template": {"spec": {"nodeSelector": {"no-such": "node"}}}});
+    refused(json!({"patch": {"jobManager": nowhere}}), "ProbePodFailed", "cannot be scheduled");
+    refused(json!({"args": counter(&["--state", "seen"])}), "StateRenamed", "seen");
+    refused(json!({"parallelism": 3}), "TooFewSlots", "needs 3 slots");
+
+    job.assert_never_interrupted();
+    assert_eq!(generations(), before);
+    t.output.assert_continuous(&["v1"]);
+    let events = must(t.kubectl(&["get", "events", "--output=json"]));
+    assert!(!events.contains(SECRET) && !t.controller_log().contains(SECRET));
+    eventually("the probes to go", || {
+        let left = t.kubectl(&["get", "jobs,pods,configmaps", "--selector=savegate.dev/attempt"]);
+        must(left).is_empty().then_some(())
+    });
+}
+
+on_node!(an_upgrade_outlives_the_controller_and_a_crash_loop_is_rolled_back);
+fn an_upgrade_outlives_the_controller_and_a_crash_loop_is_rolled_back(t: &Node) {
+    let mut manifests = Manifests::new(t);
+    manifests.add_arguments(&HOLDS);
+    let old = manifests.start(t);
+    t.output.wait_for_more("v1");
+
+    let name = "a b; $(JOB_VERSION) $$ `id` *";
+    let mut resource = example(t, "upgrade.yaml").remove(0);
+    resource["spec"]["confirm"] = json!({"stableFor": "1s", "maxRestarts": 0});
+    resource["spec"]["to"]["args"] = counter(&["--name", name]);
+    let upgrade = t.upgrade("orders");
+    stop_unattended(t, &old, || {
+        must(t.apply_manifest(&resource));
+        t.upgrade("orders")
+    });
+    t.restart_controller();
+    let status = upgrade.wait_for("Succeeded");
+    t.output.assert_continuous(&["v1", "v2"]);
+    assert_eq!(status.finding("RestartRewinds")["severity"], "Warning");
+    assert_eq!(status["job"]["name"], name);
+    assert_eq!(setting(t, "execution.checkpointing.timeout"), "5 min");
+    assert_eq!(setting(t, "parallelism.default"), "2");
+    let limit = |t: &Node| {
+        pods(t, "orders-taskmanager")[0]["spec"]["containers"][0]["resources"]["limits"].clone()
+    };
+    assert_eq!(limit(t)["memory"], "1280Mi");
+    assert!(t.get(JOB_MANAGER)["metadata"]["ownerReferences"].is_null());
+
+    // Flink's start script rejects this, so the JobManager never answers.
+    resource["spec"]["to"] =
+        json!({"flinkConfiguration": {"jobmanager.memory.process.size": "1m"}});
+    must(t.apply_manifest(&resource));
+    let status = upgrade.wait_for("RolledBack");
+    assert!(
+        text(&status.finding("TooManyRestarts")["message"]).contains("exited with status"),
+        "{status}"
+    );
+    assert_eq!(limit(t)["memory"], "1280Mi");
+
+    let (job, savepoints) = (t.running_job(&flink(t)), t.list_s3("savepoints/"));
+    assert_eq!(status["jobId"], job.id);
+    must(t.kubectl(&["delete", "fju/orders"]));
+    must(t.uninstall());
+    t.output.assert_continuous(&["v1", "v2"]);
+    job.assert_never_interrupted();
+    assert_eq!(t.list_s3("savepoints/"), savepoints);
+}
+
+on_node!(an_old_version_that_ran_again_is_stopped_and_no_success);
+fn an_old_version_that_ran_again_is_stopped_and_no_success(t: &Node) {
+    let mut manifests = Manifests::new(t);
+    // Without checkpoints the revived job commits nothing, so the output can judge the restore.
+    manifests.add_arguments(&[&HOLDS[..], &["--checkpoints", "off"]].concat());
+    let old = manifests.start(t);
+    let mut spec = spec(json!({"image": "localhost/flink:2.3-v2", "args": counter(&[])}));
+    let result = stop_unattended(t, &old, || t.apply(&spec));
+    revive_job_manager(t, &result);
+    t.running_job(&flink(t));
+
+    t.restart_controller();
+    let status = t.upgrade("upgrade").wait_for("Failed");
+    status.finding("OldVersionRevived");
+    assert_eq!(pods(t, "orders-taskmanager").len(), 0);
+
+    let path = text(&status["savepoint"]["path"]);
+    assert!(text(&status.finding("DecisionNeeded")["fix"]).contains(path), "{status}");
+    spec["restoreFrom"] = json!({"path": path});
+    t.apply(&spec).wait_for("Succeeded");
+    t.output.assert_continuous(&["v1", "v2"]);
+}
