@@ -103,8 +103,9 @@ fn timed_out(run: Run, cause: Option<&str>) -> Decision {
 fn submitted(mut run: Run) -> Decision {
     run.status.job_id = Some(run.attempt.job_id().to_owned());
     if let Some(job) = &mut run.status.job {
-        let stopped = job.previous.clone().filter(|_| run.attempt.purpose == Purpose::Upgrade);
-        job.version = run.attempt.version(run.attempt.role).cloned().or(stopped);
+        // The attempt has no old version where the target keeps it.
+        let kept = job.previous.clone().filter(|_| run.attempt.purpose == Purpose::Upgrade);
+        job.version = run.attempt.version(run.attempt.role).cloned().or(kept);
         job.unconfirmed = true;
     }
     run.status.suspended_at = None;

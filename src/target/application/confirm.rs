@@ -38,7 +38,7 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fa
             history != History::NothingRan && crashes <= attempt.inputs.confirm.max_restarts;
         let checkpoints = match answer {
             Err(fault) if may_answer => return Err(fault),
-            answer => history.checkpoints(answer.ok().and_then(|view| view.checkpoints), job_id),
+            answer => history.checkpoints(answer.ok().and_then(|view| view.checkpoints)),
         };
         return Ok(JobView { checkpoints, ..unseen(JobState::Cancelled) });
     }
@@ -59,7 +59,7 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fa
     if history == History::NothingRan && view.name.is_some() && view.state.is_active() {
         admit(app, job_id, &mut view).await?;
     }
-    view.checkpoints = history.checkpoints(view.checkpoints, job_id);
+    view.checkpoints = history.checkpoints(view.checkpoints);
     let workers = Pods::of(app, task_manager, attempt).await?;
     // A TaskManager's crash is usually a restart of the job too.
     view.restarts =
@@ -122,16 +122,11 @@ enum History {
 }
 
 impl History {
-    fn checkpoints(self, told: Option<Checkpoints>, job_id: &str) -> Option<Checkpoints> {
+    fn checkpoints(self, told: Option<Checkpoints>) -> Option<Checkpoints> {
         match self {
             Self::NothingRan => Some(told.unwrap_or_default()),
             Self::Whole => told,
-            Self::Recovered => {
-                let told = told?;
-                let restored = told.restored.clone()?;
-                let own = restored.path.contains(job_id) || restored.path.starts_with('<');
-                Some(Checkpoints { completed: told.completed.or(own.then_some(restored)), ..told })
-            }
+            Self::Recovered => told.filter(|told| told.restored.is_some()),
             Self::Unknown | Self::Lost => None,
         }
     }
@@ -185,27 +180,20 @@ mod tests {
     use super::*;
     use crate::api::SnapshotRef;
 
-    /// `None` where the history is lost, else the path of the completed checkpoint, if any.
-    fn completed(history: History, restored: Option<&str>) -> Option<Option<String>> {
-        let snapshot = |path: &str| SnapshotRef::at(path.into(), None);
-        let told = restored
-            .map(|path| Checkpoints { restored: Some(snapshot(path)), ..Checkpoints::default() });
-        Some(history.checkpoints(told, "abc")?.completed.map(|checkpoint| checkpoint.path))
-    }
-
     #[test]
     fn a_silent_jobmanager_has_no_checkpoint_only_if_it_never_had_workers() {
-        assert_eq!(completed(History::NothingRan, None), Some(None));
+        assert_eq!(History::NothingRan.checkpoints(None), Some(Checkpoints::default()));
         for history in [History::Whole, History::Recovered, History::Unknown] {
-            assert_eq!(completed(history, None), None, "{history:?}");
+            assert_eq!(history.checkpoints(None), None, "{history:?}");
         }
     }
 
     #[test]
-    fn a_restarted_jobmanager_is_believed_only_under_ha() {
-        assert_eq!(completed(History::Lost, Some("s3://savepoint")), None);
-        assert_eq!(completed(History::Recovered, Some("s3://savepoint")), Some(None));
-        let own = "s3://checkpoints/abc/chk-9";
-        assert_eq!(completed(History::Recovered, Some(own)), Some(Some(own.into())));
+    fn a_restarted_jobmanager_is_believed_only_once_ha_has_restored_its_job() {
+        let restored = Some(SnapshotRef::at("s3://savepoint".into(), None));
+        let told = Some(Checkpoints { restored, ..Checkpoints::default() });
+        assert_eq!(History::Recovered.checkpoints(told.clone()), told);
+        assert_eq!(History::Recovered.checkpoints(Some(Checkpoints::default())), None);
+        assert_eq!(History::Lost.checkpoints(told), None);
     }
 }

@@ -22,7 +22,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::probe_job::{self, ProbeJob};
 use super::{Target, Targets, running};
-use crate::api::{ApplicationTarget, Attempt, Cluster, Role, Spec, Step, Version};
+use crate::api::{ApplicationTarget, Attempt, Cluster, Purpose, Role, Spec, Step, Version};
 use crate::flink::Flink;
 use crate::gate::Report;
 use crate::probe::SavedHeaders;
@@ -110,7 +110,7 @@ impl Target for Application {
         role: Role,
         saved: &SavedHeaders,
     ) -> Result<Option<Report>, Fault> {
-        if role == Role::Old && attempt.is_restore() {
+        if role == Role::Old && attempt.is_restore() && attempt.purpose != Purpose::Resume {
             return Ok(None);
         }
         let workloads = self.load().await?;

@@ -89,6 +89,10 @@ async fn prepare(
                 "Pods have come back, and must go first.",
             ));
         }
+        if job_manager.is_job() {
+            // For its spare copy, should someone else have taken the pods away.
+            retire_task_managers(app, &workloads, attempt).await?;
+        }
         let next = started(app, job_manager, attempt, savepoint, Restarts::new()).await?;
         return Ok((job_manager.clone(), next));
     }

@@ -36,12 +36,25 @@ pub async fn survey(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
     if survey.findings.iter().any(Finding::is_error) {
         return Ok(survey);
     }
+    // As a finding, a fault in `to` does not keep a savepoint from being taken on request.
+    match examine(app, &workloads, spec, &mut survey).await {
+        Err(fault) if fault.is_final() => survey.findings.push(*fault.finding),
+        other => other?,
+    }
+    Ok(survey)
+}
 
+async fn examine(
+    app: &Application,
+    workloads: &Workloads,
+    spec: &Spec,
+    survey: &mut Survey,
+) -> Result<(), Fault> {
     let next = Workloads {
-        job_manager: rehearse(app, job_manager, spec, &survey.cluster).await?,
+        job_manager: rehearse(app, &workloads.job_manager, spec, &survey.cluster).await?,
         task_manager: rehearse(app, &workloads.task_manager, spec, &survey.cluster).await?,
     };
-    check_service(app, [job_manager, &next.job_manager]).await?;
+    check_service(app, [&workloads.job_manager, &next.job_manager]).await?;
     let mut matches = true;
     for (now, next) in workloads.both().into_iter().zip(next.both()) {
         let renderer = now.side.renderer(&survey.cluster);
@@ -51,7 +64,7 @@ pub async fn survey(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
     if survey.job.is_ok() && !matches && !will_have_ha(app, &next, &survey.cluster).await? {
         survey.findings.push(restart_rewinds());
     }
-    Ok(survey)
+    Ok(())
 }
 
 fn unknown_cluster() -> Cluster {
