@@ -1,12 +1,9 @@
 //! Jobs that are not a DataStream class in the image.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use super::cluster::*;
-use crate::harness::node::repository;
-use crate::harness::{Node, must, run};
+use crate::harness::Node;
 
 on_node!(sql_from_a_jar_in_the_bucket);
 fn sql_from_a_jar_in_the_bucket(t: &Node) {
@@ -28,8 +25,6 @@ fn sql_from_a_jar_in_the_bucket(t: &Node) {
 
 on_node!(pyflink);
 fn pyflink(t: &Node) {
-    must(run(Command::new(repository("e2e/tools.sh")).arg("python")));
-    must(run(Command::new(repository("e2e/node/images.sh")).arg("python")));
     let args = |version: &'static str, uid: &'static str| ["-py", "/job/counter.py", version, uid];
     let mut manifests = Manifests::new(t);
     let script = json!({"counter.py": include_str!("counter.py")});

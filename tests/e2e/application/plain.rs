@@ -65,6 +65,14 @@ fn refusals_leave_the_pods_alone(t: &Node) {
         let left = t.kubectl(&["get", "jobs,pods,configmaps", "--selector=savegate.dev/attempt"]);
         must(left).is_empty().then_some(())
     });
+
+    must(t.in_data("touch hold-main"));
+    let upgrade = t.apply(&spec(json!({"args": counter(&HOLDS)})));
+    upgrade.wait_until("the gate", |status| status["attempt"]["step"] == "Gate");
+    must(t.kubectl(&["set", "env", TASK_MANAGER, "EDITED=meanwhile"]));
+    must(t.in_data("rm hold-main"));
+    upgrade.wait_for("Refused").finding("WorkloadChanged");
+    assert!(!t.list_s3("savepoints/").iter().any(|file| file.contains("/stop/")));
 }
 
 on_node!(an_upgrade_outlives_the_controller_and_a_crash_loop_is_rolled_back);
