@@ -128,6 +128,9 @@ pub struct WorkloadMarks {
     pub templates: String,
     /// How often each JobManager pod had restarted, by its UID.
     pub job_managers: BTreeMap<String, i32>,
+    /// The HA storage directory, if the cluster keeps its results at a path of its own instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ha_directory: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

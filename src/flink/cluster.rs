@@ -13,6 +13,8 @@ pub struct Settings {
     pub savepoint_directory: Option<String>,
     pub state_backend: Option<String>,
     pub high_availability: bool,
+    /// The HA storage directory, if a result store has been given a path of its own.
+    pub ha_directory: Option<String>,
     /// Whether its scheduler runs a job with fewer slots than it asks for.
     pub adaptive: bool,
 }
@@ -49,6 +51,11 @@ impl Flink {
             state_backend: first(&["state.backend.type", "state.backend"]),
             high_availability: first(&["high-availability.type", "high-availability"])
                 .is_some_and(|kind| !kind.eq_ignore_ascii_case("none")),
+            ha_directory: first(&[
+                "job-result-store.storage-path",
+                "application-result-store.storage-path",
+            ])
+            .and(first(&["high-availability.storageDir"])),
             adaptive: first(&["scheduler-mode", "jobmanager.scheduler"]).is_some_and(|kind| {
                 ["reactive", "adaptive"].contains(&kind.to_lowercase().as_str())
             }),

@@ -23,6 +23,9 @@ const HA_NAMES: [&str; 2] = ["kubernetes.cluster-id", "high-availability.cluster
 /// Flink 2.3 files an application's result under this.
 const CLUSTER_ID: &str = "cluster.id";
 
+/// Flink 2.3 crashes on another application's results, so no two starts may share these.
+const RESULT_STORES: [&str; 2] = ["job-result-store", "application-result-store"];
+
 /// The part of a workload's spec that a version decides.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +40,8 @@ pub struct Start<'a> {
     pub job_id: &'a str,
     pub savepoint: &'a str,
     pub allow_non_restored_state: bool,
+    /// Where to put result stores that would otherwise stay at a fixed path.
+    pub ha_directory: Option<&'a str>,
 }
 
 /// Reads and writes the templates of one workload.
@@ -113,6 +118,15 @@ impl Renderer {
             for (key, value) in FIXED {
                 line.set(key, value);
             }
+            if let Some(running) = start.ha_directory {
+                let root =
+                    line.get("high-availability.storageDir").map_or(literal(running), String::from);
+                let (root, name) =
+                    (root.trim_end_matches('/'), ha_name(start.job_manager, start.job_id));
+                for store in RESULT_STORES {
+                    line.set(&format!("{store}.storage-path"), &format!("{root}/{store}/{name}"));
+                }
+            }
             let unclaimed = start.allow_non_restored_state;
             line.set("execution.state-recovery.ignore-unclaimed-state", &unclaimed.to_string());
             line.options.insert(JOB_ID, start.job_id.to_owned());
@@ -124,6 +138,14 @@ impl Renderer {
     /// The job ID of the start that wrote this shape, if Savegate did.
     pub fn start_of(self, shape: &Shape) -> Option<String> {
         Some(self.line(shape).ok()?.get(CLUSTER_ID)?.to_owned())
+    }
+
+    /// The `ha_directory` of the start that wrote this shape.
+    pub fn ha_directory_of(self, shape: &Shape) -> Option<String> {
+        let line = self.line(shape).ok()?;
+        let (root, _) =
+            line.get("job-result-store.storage-path")?.rsplit_once("/job-result-store/")?;
+        Some(root.to_owned())
     }
 
     fn edited(self, shape: &Shape, edit: impl FnOnce(&mut CommandLine)) -> Result<Shape, Fault> {
@@ -142,7 +164,11 @@ pub fn ha_name(job_manager: &str, job_id: &str) -> String {
 
 /// Whether Savegate sets this key for each start.
 pub fn is_managed(key: &str) -> bool {
-    key == CLUSTER_ID || HA_NAMES.contains(&key) || FIXED.iter().any(|(fixed, _)| *fixed == key)
+    let store = key.strip_suffix(".storage-path").unwrap_or_default();
+    RESULT_STORES.contains(&store)
+        || key == CLUSTER_ID
+        || HA_NAMES.contains(&key)
+        || FIXED.iter().any(|(fixed, _)| *fixed == key)
 }
 
 pub fn steers_restore(key: &str) -> bool {
@@ -160,6 +186,7 @@ mod tests {
         job_id: "0123456789abcdef0123456789abcdef",
         savepoint: "s3://state/new",
         allow_non_restored_state: false,
+        ha_directory: None,
     };
 
     fn shape(args: &str) -> Shape {
@@ -220,6 +247,20 @@ mod tests {
         assert_eq!(line.options, options.into());
         assert_eq!(line.get("kubernetes.cluster-id"), Some("orders-0123456789ab"));
         assert_eq!(JOB_MANAGER.plain(&new).unwrap(), shape("standalone-job -- --topic $(T)"));
+    }
+
+    #[test]
+    fn a_fixed_result_store_gives_way_to_one_for_this_start() {
+        let old = shape("standalone-job -Djob-result-store.storage-path=s3://results");
+        let new =
+            JOB_MANAGER.started(&old, &Start { ha_directory: Some("s3://ha/"), ..START }).unwrap();
+        let line = JOB_MANAGER.line(&new).unwrap();
+        for store in RESULT_STORES {
+            let path = format!("s3://ha/{store}/orders-0123456789ab");
+            assert_eq!(line.get(&format!("{store}.storage-path")), Some(&*path));
+        }
+        assert_eq!(JOB_MANAGER.ha_directory_of(&new).as_deref(), Some("s3://ha"));
+        assert_eq!(JOB_MANAGER.plain(&new).unwrap(), shape("standalone-job"));
     }
 
     #[test]

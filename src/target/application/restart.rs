@@ -122,6 +122,11 @@ async fn started(
         job_id: attempt.job_id(),
         savepoint,
         allow_non_restored_state: attempt.allow_non_restored_state,
+        ha_directory: attempt
+            .cluster
+            .workloads
+            .as_ref()
+            .and_then(|marks| marks.ha_directory.as_deref()),
     };
     let memory = Memory {
         original: workload.original(renderer)?,

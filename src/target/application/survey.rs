@@ -15,8 +15,8 @@ const HA_KEYS: [&str; 2] = ["high-availability.type", "high-availability"];
 pub async fn survey(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
     let workloads = app.load().await?;
     let job_manager = &workloads.job_manager;
-    let container =
-        Side::JobManager.renderer(&unknown_cluster()).line(&job_manager.shape())?.container;
+    let renderer = Side::JobManager.renderer(&unknown_cluster());
+    let container = renderer.line(&job_manager.shape())?.container;
     let job_managers = app.client.pods(job_manager).await?;
     let idle = workloads.both().into_iter().find(|workload| !workload.wants_pods());
     let runs = job_managers.iter().any(|pod| pods::is_running(pod, &container));
@@ -30,6 +30,10 @@ pub async fn survey(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
     survey.cluster.workloads = Some(WorkloadMarks {
         templates: templates_digest(workloads.both().map(Workload::shape)),
         job_managers: pods::restarts(&job_managers, &container),
+        ha_directory: match idle.is_none() && runs {
+            true => app.flink.settings().await?.ha_directory,
+            false => renderer.ha_directory_of(&job_manager.shape()),
+        },
     });
     survey.findings.extend(refusals::of(&spec.to));
     survey.matches_target = Some(false);
@@ -132,6 +136,7 @@ async fn rehearse(
         job_id: &"0".repeat(32),
         savepoint: "savepoint",
         allow_non_restored_state: false,
+        ha_directory: None,
     };
     let written = renderer.started(&renderer.version(&memory.original, &spec.to)?, &start)?;
     app.client.rehearse(workload, &workload.running(Memory { written, ..memory })).await

@@ -140,6 +140,7 @@ fn a_jobmanager_job_starts_past_old_results_and_recovers_later(t: &Node) {
 
     let mut spec = spec(json!({"image": "localhost/flink:2.3-v2", "args": counter(&[])}));
     spec["dropState"] = json!([{"operator": "legacy", "reason": "no longer needed"}]);
+    spec["confirm"]["maxRestarts"] = json!(0);
     let status = t.apply(&spec).wait_for("Succeeded");
     t.output.assert_continuous(&["v1", "v2"]);
     assert!(!t.list_s3("job-results").is_empty(), "the old job left no result");
