@@ -40,11 +40,13 @@ e2e-node: rust
 	e2e/node.sh check
 	cargo test --locked --test e2e --no-run
 	e2e/node.sh run cargo test --locked --offline --test e2e -- --ignored --test-threads $(NODE_THREADS) \
-		$(or $(ONLY),on_node)
+		$(or $(ONLY),on_node --skip on_node::matrix)
 
 # The rows of docs/upgrade-table.md, through the controller and without it. ROWS picks some.
+# Without ROWS, also the slower tests on real pods.
 matrix: rust
 	$(call slow_e2e,table::matrix)
+	$(if $(ROWS),,$(MAKE) e2e-node ONLY=on_node::matrix)
 
 plain-flink: rust
 	$(call slow_e2e,table::plain)

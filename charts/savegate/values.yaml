@@ -25,7 +25,7 @@ crds:
 rbac:
   create: true
   # The kinds of target that the controller gets rights for.
-  targets: [session, application]
+  targets: [session, application, flinkDeployment, flinkSessionJob]
   # Adds FlinkJobUpgrades to Kubernetes' own view, edit and admin roles.
   aggregate: true
 

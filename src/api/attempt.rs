@@ -21,6 +21,9 @@ pub struct Attempt {
     pub inputs: Spec,
     /// Names the job, which no other resource may work on meanwhile.
     pub claim: String,
+    /// The UID and generation that the operator's resource had when the attempt began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_revision: Option<String>,
     /// When the attempt began.
     pub started_at: MicroTime,
     /// When its phase began.
@@ -54,7 +57,7 @@ pub struct Attempt {
     pub trial_trigger_id: String,
     /// The trigger ID of the stop.
     pub stop_trigger_id: String,
-    /// The ID under which the new version starts.
+    /// The ID under which the new version starts. Apache's operator replaces it with its own.
     pub new_job_id: String,
     /// The ID under which the old version starts again in a rollback.
     pub rollback_job_id: String,

@@ -38,6 +38,14 @@ use super::{Period, Status, TargetSpec, Version, Waiver, is_default};
         .message("an application target takes no to.jar or to.sha256: the job comes with to.image"),
     validation = Rule::new("!has(self.target.application) || !has(self.from)")
         .message("an application target takes no from: it rolls back to its previous pod templates"),
+    validation = Rule::new("!has(self.target.flinkDeployment) || !has(self.to.sha256)")
+        .message("a flinkDeployment target takes no to.sha256: name to.image by its digest"),
+    validation = Rule::new("!has(self.target.flinkSessionJob) || !has(self.to.image)")
+        .message("a flinkSessionJob target has no pods of its own, so it takes no to.image"),
+    validation = Rule::new("!(has(self.target.flinkDeployment) || has(self.target.flinkSessionJob)) || !has(self.from)")
+        .message("a target of Apache's operator takes no from: it rolls back to its previous spec"),
+    validation = Rule::new("!has(self.target.flinkDeployment) || !has(self.suspend) || !self.suspend")
+        .message("a flinkDeployment target cannot be suspended here: set its own job.state, and resume with restoreFrom"),
 )]
 pub struct Spec {
     /// Where the job runs, always in this resource's own namespace. Name exactly one kind.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
-#[x_kube(validation = Rule::new("has(self.session) != has(self.application)").message("name exactly one kind of target"))]
+#[x_kube(validation = Rule::new("[has(self.session), has(self.application), has(self.flinkDeployment), has(self.flinkSessionJob)].exists_one(named, named)").message("name exactly one kind of target"))]
 pub struct TargetSpec {
     /// A job on a session cluster. Only Flink's REST API is used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -14,6 +14,29 @@ pub struct TargetSpec {
     /// A standalone application cluster: one job, in pods that are restarted for each version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub application: Option<ApplicationTarget>,
+    /// A `FlinkDeployment` of Apache's Flink Kubernetes Operator that has a job of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flink_deployment: Option<ApacheTarget>,
+    /// A `FlinkSessionJob` of Apache's Flink Kubernetes Operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flink_session_job: Option<ApacheTarget>,
+}
+
+impl TargetSpec {
+    /// Whether the job is one of many on a session cluster.
+    pub fn shares_cluster(&self) -> bool {
+        self.session.is_some() || self.flink_session_job.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ApacheTarget {
+    /// The name of the operator's resource.
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+    /// How to talk to a REST API that is behind TLS or a token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rest: Option<RestAccess>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Version {
-    /// The job's jar: an `s3`, `gs`, `abfss` or `https` URI.
+    /// The job's jar: an `s3`, `gs`, `abfss` or `https` URI. For a `FlinkDeployment`, a `local` one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub jar: Option<String>,
@@ -42,7 +42,8 @@ pub struct Version {
     #[schemars(schema_with = "super::free_form")]
     pub flink_configuration: Map<String, Value>,
     /// Any other change to the pods. For an application target: `jobManager` and `taskManager`,
-    /// each with `replicas` and a strategic merge patch of its `template`.
+    /// each with `replicas` and a strategic merge patch of its `template`. For a resource of
+    /// Apache's operator: a JSON merge patch of its `spec`.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "super::free_form")]
     pub patch: Map<String, Value>,

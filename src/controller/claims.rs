@@ -36,7 +36,7 @@ pub fn names(
 fn held_by(attempt: &Attempt) -> Vec<String> {
     let ids = [attempt.new_job_id.clone(), attempt.rollback_job_id.clone()];
     let ids = ids.into_iter().chain(attempt.old_job_id.clone());
-    names(&attempt.claim, attempt.inputs.target.session.is_some(), ids)
+    names(&attempt.claim, attempt.inputs.target.shares_cluster(), ids)
 }
 
 impl Claims {

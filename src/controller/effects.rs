@@ -12,17 +12,17 @@ pub async fn perform(context: &Context, resource: &Resource, effect: &Effect) ->
     let Some(attempt) = &resource.status.attempt else { return Ok(()) };
     let target = context.targets.open(&resource.namespace, &attempt.inputs).await;
     let target = target.map_err(Fault::before_sending)?;
-    let (flink, job) = (target.flink(), attempt.subject_job_id());
+    let (flink, job) = (target.flink().map_err(Fault::before_sending), attempt.subject_job_id());
     let safe_format = upgrade::trial_format(attempt);
     tracing::info!(?effect, job, attempt = attempt.id, "performing");
     let result = match effect {
         Effect::TrialSavepoint => {
             let (trigger, directory) = (&attempt.trial_trigger_id, attempt.trial_directory());
-            flink.savepoint(job, trigger, &directory, safe_format).await.map_err(Fault::from)
+            flink?.savepoint(job, trigger, &directory, safe_format).await.map_err(Fault::from)
         }
         Effect::Stop => {
             let (trigger, directory) = (&attempt.stop_trigger_id, attempt.stop_directory());
-            let stop = flink.stop(job, trigger, &directory, attempt.format);
+            let stop = flink?.stop(job, trigger, &directory, attempt.format);
             stop.await.map_err(flink::Error::into_verdict)
         }
         Effect::Retire => target.retire(attempt).await,
@@ -35,13 +35,13 @@ pub async fn perform(context: &Context, resource: &Resource, effect: &Effect) ->
             )),
         },
         Effect::Snapshot { trigger_id, checkpoint: true } => {
-            flink.checkpoint(job, trigger_id).await.map_err(Fault::from)
+            flink?.checkpoint(job, trigger_id).await.map_err(Fault::from)
         }
         // Native, because nothing is known here about what a canonical one would do to this job.
         Effect::Snapshot { trigger_id, checkpoint: false } => {
             let (directory, format) =
                 (attempt.confirm_directory(), crate::api::SavepointFormat::Native);
-            flink.savepoint(job, trigger_id, &directory, format).await.map_err(Fault::from)
+            flink?.savepoint(job, trigger_id, &directory, format).await.map_err(Fault::from)
         }
         Effect::Cancel => target.cancel(attempt).await,
     };

@@ -74,7 +74,7 @@ async fn survey(
     survey.started_elsewhere =
         found.as_ref().and_then(|id| context.claims.version_of(resource, id));
     let ids = upgrade::job_ids(resource).into_iter().chain(found);
-    let names = claims::names(&survey.claim, spec.target.session.is_some(), ids);
+    let names = claims::names(&survey.claim, spec.target.shares_cluster(), ids);
     survey.busy_with = context.claims.take(resource, names);
     Ok(Observation::Survey(survey))
 }
@@ -91,19 +91,25 @@ async fn step(
     attempt: &Attempt,
 ) -> Result<Observation, Fault> {
     let target = context.targets.open(&resource.namespace, &attempt.inputs).await?;
+    if upgrade::can_let_go(attempt)
+        && let Some(finding) = target.interference(attempt).await?
+    {
+        return Ok(Observation::Interfered(finding));
+    }
     Ok(match attempt.step {
         Step::Fetch => Observation::Fetched {
             new: settled(target.fetch(attempt, Role::New).await)?,
             old: settled(target.fetch(attempt, Role::Old).await)?,
         },
         Step::Trial => {
-            let (flink, job_id) = (target.flink(), attempt.subject_job_id());
+            let (flink, job_id) = (target.flink()?, attempt.subject_job_id());
             let operation = flink.operation(job_id, &attempt.trial_trigger_id).await?;
             Observation::Trial { operation, job: flink.job_state(job_id).await? }
         }
         Step::Gate | Step::Verify => examine(context, resource, attempt, &*target).await?,
         Step::Stop => Observation::Stop(target.observe_stop(attempt).await?),
         Step::Retire => Observation::Retired(target.is_retired(attempt).await?),
+        Step::Start if let Some(id) = target.chosen_job_id(attempt) => Observation::StartedAs(id),
         Step::Start => {
             let (job, remembers) = target.observe_start(attempt).await?;
             Observation::Start { job, remembers }

@@ -33,10 +33,15 @@ struct Entry {
 }
 
 impl Flink {
+    /// The JobManager's configuration, in which Flink hides the values of secrets.
+    pub async fn configuration(&self) -> Result<BTreeMap<String, String>, Error> {
+        let entries: Vec<Entry> = self.get(&["jobmanager", "config"]).await?;
+        Ok(entries.into_iter().map(|entry| (entry.key, entry.value)).collect())
+    }
+
     pub async fn settings(&self) -> Result<Settings, Error> {
-        let (dashboard, entries): (Dashboard, Vec<Entry>) =
-            tokio::try_join!(self.get(&["config"]), self.get(&["jobmanager", "config"]))?;
-        let config: BTreeMap<_, _> = entries.into_iter().map(|e| (e.key, e.value)).collect();
+        let (dashboard, config) =
+            tokio::try_join!(self.get::<Dashboard>(&["config"]), self.configuration())?;
         let first = |keys: &[&str]| keys.iter().find_map(|key| config.get(*key).cloned());
         let statistics = first(&["rest.cache.checkpoint-statistics.timeout"])
             .and_then(|text| flink_millis(&text))

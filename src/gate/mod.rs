@@ -26,7 +26,7 @@ pub use settings::restore_settings;
 
 use crate::api::{Finding, Waiver};
 use crate::savepoint::Snapshot;
-use code::Code;
+pub use code::Code;
 use upgrade::{Handover, Upgrade};
 use waivers::Objection;
 

@@ -1,5 +1,6 @@
 //! Stop, start and observe, for each way of running Flink.
 
+mod apache;
 mod application;
 mod credentials;
 mod endpoint;
@@ -17,7 +18,7 @@ use async_trait::async_trait;
 
 use faults::ask_kubernetes;
 
-use crate::api::{Attempt, Role, Spec};
+use crate::api::{Attempt, Finding, Role, Spec};
 use crate::flink::Flink;
 use crate::gate::Report;
 use crate::probe::SavedHeaders;
@@ -27,9 +28,14 @@ use crate::upgrade::{Code, Digest, Fault, JobState, JobView, Search, StopView, S
 /// Every method can be repeated, and works from the stored attempt alone.
 #[async_trait]
 pub trait Target: Send + Sync {
-    fn flink(&self) -> &Flink;
+    fn flink(&self) -> Result<&Flink, Fault>;
 
     async fn survey(&self, spec: &Spec, search: &Search) -> Result<Survey, Fault>;
+
+    /// What someone else has done to the job during the attempt, for a target that can tell.
+    async fn interference(&self, _: &Attempt) -> Result<Option<Finding>, Fault> {
+        Ok(None)
+    }
 
     /// Brings a version to where it will run.
     async fn fetch(&self, attempt: &Attempt, role: Role) -> Result<Digest, Fault>;
@@ -48,6 +54,11 @@ pub trait Target: Send + Sync {
     async fn retire(&self, attempt: &Attempt) -> Result<(), Fault>;
 
     async fn is_retired(&self, attempt: &Attempt) -> Result<bool, Fault>;
+
+    /// The ID of the started job, for a target that chooses its own.
+    fn chosen_job_id(&self, _: &Attempt) -> Option<String> {
+        None
+    }
 
     /// The state of the job to start, and whether the target would remember having started it.
     async fn observe_start(&self, attempt: &Attempt) -> Result<(JobState, bool), Fault>;
@@ -79,6 +90,9 @@ impl Targets {
     pub async fn open(&self, namespace: &str, spec: &Spec) -> Result<Box<dyn Target>, Fault> {
         if let Some(target) = &spec.target.application {
             return Ok(Box::new(application::Application::open(self, namespace, target).await?));
+        }
+        if let Some(target) = apache::Apache::open(self, namespace, &spec.target).await? {
+            return Ok(Box::new(target));
         }
         match &spec.target.session {
             Some(target) => Ok(Box::new(session::Session::open(self, namespace, target).await?)),

@@ -45,6 +45,7 @@ pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Surve
             cache_time: settings.cache_time,
             workloads: None,
         },
+        revision: None,
         savepoint_directory: settings.savepoint_directory,
         job,
         matches_target: None,

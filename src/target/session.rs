@@ -52,8 +52,8 @@ impl Session {
 
 #[async_trait]
 impl Target for Session {
-    fn flink(&self) -> &Flink {
-        &self.flink
+    fn flink(&self) -> Result<&Flink, Fault> {
+        Ok(&self.flink)
     }
 
     async fn survey(&self, spec: &Spec, search: &Search) -> Result<Survey, Fault> {

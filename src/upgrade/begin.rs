@@ -156,6 +156,7 @@ impl Beginning<'_> {
             new_job_id,
             rollback_job_id,
             claim: survey.claim,
+            target_revision: survey.revision,
             started_at: MicroTime(self.now),
             phase_started_at: MicroTime(self.now),
             step: if purpose == Purpose::Savepoint { Step::Trial } else { Step::Fetch },

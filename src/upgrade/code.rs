@@ -43,4 +43,9 @@ crate::api::codes! {
     WorkloadChanged,
     OldVersionRevived,
     RestartRewinds,
+    WaitingForOperator,
+    UnsafeOperatorSetting,
+    RedeployNonceSet,
+    TargetEdited,
+    TargetRestarted,
 }

@@ -13,6 +13,7 @@ mod confirm;
 mod follow;
 mod ids;
 mod intent;
+mod interference;
 #[cfg(test)]
 mod model;
 mod observation;
@@ -35,6 +36,7 @@ pub use code::Code;
 pub use follow::Search;
 pub use ids::job_ids;
 use intent::Intent;
+pub use interference::can_let_go;
 pub use observation::*;
 pub use report::shorten;
 use run::Run;
@@ -117,6 +119,9 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
         return Decision { status: resource.status.clone(), effect: None, wait: None };
     };
     let run = Run::resume(resource, attempt.clone(), now);
+    if let Observation::Interfered(finding) = observation {
+        return interference::let_go(run.with(finding));
+    }
     match attempt.step {
         _ if attempt.purpose == Purpose::Savepoint => requests::savepoint(run, observation),
         Step::Fetch | Step::Trial | Step::Gate => check::decide(run, observation),

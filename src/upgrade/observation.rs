@@ -35,7 +35,11 @@ pub enum Observation {
         job: JobState,
         remembers: bool,
     },
+    /// The version was started, under an ID that the target chose.
+    StartedAs(String),
     Job(JobView),
+    /// Someone else has changed or restarted the job.
+    Interfered(Finding),
 }
 
 /// The SHA-256 of a version's jar. There is none where the jar is part of an image.
@@ -86,6 +90,8 @@ pub struct Survey {
     pub cluster: Cluster,
     /// Names the job, so that two resources can tell that they mean the same one.
     pub claim: String,
+    /// Changes with each edit of the target, where it has a spec of its own.
+    pub revision: Option<String>,
     pub savepoint_directory: Option<String>,
     /// The job that has not ended, or why there is none.
     pub job: Result<FoundJob, String>,

@@ -57,6 +57,13 @@ pub fn start(mut run: Run, observation: Observation) -> Decision {
     match observation {
         Observation::Start { job: JobState::Missing, remembers } => missing(run, remembers),
         Observation::Start { .. } => submitted(run),
+        Observation::StartedAs(id) => {
+            match run.attempt.role {
+                Role::New => run.attempt.new_job_id = id,
+                Role::Old => run.attempt.rollback_job_id = id,
+            }
+            submitted(run)
+        }
         Observation::Fault(fault) if fault.is_final() && !in_doubt => {
             rollback::never_started(run.with(*fault.finding))
         }

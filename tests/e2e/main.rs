@@ -5,6 +5,7 @@
 mod harness;
 
 mod application;
+mod apache;
 mod chart;
 mod chart_session;
 mod chart_values;

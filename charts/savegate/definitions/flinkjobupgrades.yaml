@@ -141,7 +141,7 @@ spec:
                     pattern: ^\S+$
                     type: string
                   jar:
-                    description: "The job's jar: an `s3`, `gs`, `abfss` or `https` URI."
+                    description: "The job's jar: an `s3`, `gs`, `abfss` or `https` URI. For a `FlinkDeployment`, a `local` one."
                     maxLength: 4096
                     minLength: 1
                     nullable: true
@@ -154,7 +154,7 @@ spec:
                     nullable: true
                     type: integer
                   patch:
-                    description: "Any other change to the pods. For an application target: `jobManager` and `taskManager`, each with `replicas` and a strategic merge patch of its `template`."
+                    description: "Any other change to the pods. For an application target: `jobManager` and `taskManager`, each with `replicas` and a strategic merge patch of its `template`. For a resource of Apache's operator: a JSON merge patch of its `spec`."
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   sha256:
@@ -288,6 +288,82 @@ spec:
                     - service
                     - taskManager
                     type: object
+                  flinkDeployment:
+                    description: >-
+                      A `FlinkDeployment` of Apache's Flink Kubernetes Operator that has a job of its
+                      own.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The name of the operator's resource.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      rest:
+                        description: How to talk to a REST API that is behind TLS or a token.
+                        nullable: true
+                        properties:
+                          secretName:
+                            description: >-
+                              A Secret in this namespace, with any of `ca.crt` (the authority to trust),
+                              `tls.crt` and `tls.key` (a client certificate), and `token` (a bearer token).
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          serverName:
+                            description: The name in the server's certificate, where that is not `SERVICE.NAMESPACE.svc`.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-zA-Z]([-.a-zA-Z0-9]*[a-zA-Z0-9])?$
+                            type: string
+                          tls:
+                            description: >-
+                              Whether the Service speaks TLS. The default is true if the Secret holds a
+                              certificate.
+                            nullable: true
+                            type: boolean
+                        type: object
+                    required:
+                    - name
+                    type: object
+                  flinkSessionJob:
+                    description: A `FlinkSessionJob` of Apache's Flink Kubernetes Operator.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The name of the operator's resource.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      rest:
+                        description: How to talk to a REST API that is behind TLS or a token.
+                        nullable: true
+                        properties:
+                          secretName:
+                            description: >-
+                              A Secret in this namespace, with any of `ca.crt` (the authority to trust),
+                              `tls.crt` and `tls.key` (a client certificate), and `token` (a bearer token).
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          serverName:
+                            description: The name in the server's certificate, where that is not `SERVICE.NAMESPACE.svc`.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-zA-Z]([-.a-zA-Z0-9]*[a-zA-Z0-9])?$
+                            type: string
+                          tls:
+                            description: >-
+                              Whether the Service speaks TLS. The default is true if the Secret holds a
+                              certificate.
+                            nullable: true
+                            type: boolean
+                        type: object
+                    required:
+                    - name
+                    type: object
                   session:
                     description: A job on a session cluster. Only Flink's REST API is used.
                     nullable: true
@@ -353,7 +429,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: name exactly one kind of target
-                  rule: has(self.session) != has(self.application)
+                  rule: "[has(self.session), has(self.application), has(self.flinkDeployment), has(self.flinkSessionJob)].exists_one(named, named)"
               to:
                 description: The next version. If it equals what runs, nothing restarts.
                 properties:
@@ -385,7 +461,7 @@ spec:
                     pattern: ^\S+$
                     type: string
                   jar:
-                    description: "The job's jar: an `s3`, `gs`, `abfss` or `https` URI."
+                    description: "The job's jar: an `s3`, `gs`, `abfss` or `https` URI. For a `FlinkDeployment`, a `local` one."
                     maxLength: 4096
                     minLength: 1
                     nullable: true
@@ -398,7 +474,7 @@ spec:
                     nullable: true
                     type: integer
                   patch:
-                    description: "Any other change to the pods. For an application target: `jobManager` and `taskManager`, each with `replicas` and a strategic merge patch of its `template`."
+                    description: "Any other change to the pods. For an application target: `jobManager` and `taskManager`, each with `replicas` and a strategic merge patch of its `template`. For a resource of Apache's operator: a JSON merge patch of its `spec`."
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   sha256:
@@ -432,6 +508,14 @@ spec:
               rule: "!has(self.target.application) || !(has(self.to.jar) || has(self.to.sha256))"
             - message: "an application target takes no from: it rolls back to its previous pod templates"
               rule: "!has(self.target.application) || !has(self.from)"
+            - message: "a flinkDeployment target takes no to.sha256: name to.image by its digest"
+              rule: "!has(self.target.flinkDeployment) || !has(self.to.sha256)"
+            - message: a flinkSessionJob target has no pods of its own, so it takes no to.image
+              rule: "!has(self.target.flinkSessionJob) || !has(self.to.image)"
+            - message: "a target of Apache's operator takes no from: it rolls back to its previous spec"
+              rule: "!(has(self.target.flinkDeployment) || has(self.target.flinkSessionJob)) || !has(self.from)"
+            - message: "a flinkDeployment target cannot be suspended here: set its own job.state, and resume with restoreFrom"
+              rule: "!has(self.target.flinkDeployment) || !has(self.suspend) || !self.suspend"
           status:
             default:
               observedGeneration: -1
@@ -606,7 +690,9 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   newJobId:
-                    description: The ID under which the new version starts.
+                    description: >-
+                      The ID under which the new version starts. Apache's operator replaces it with
+                      its own.
                     type: string
                   oldJobId:
                     description: The job that was found. A restore may find none.
@@ -687,6 +773,10 @@ spec:
                     type: string
                   stopTriggerId:
                     description: The trigger ID of the stop.
+                    type: string
+                  targetRevision:
+                    description: The UID and generation that the operator's resource had when the attempt began.
+                    nullable: true
                     type: string
                   trialTriggerId:
                     description: The trigger ID of the trial savepoint.

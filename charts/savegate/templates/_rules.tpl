@@ -29,4 +29,26 @@
   resources: [pods/log]
   verbs: [get]
 {{- end }}
+{{- if has "flinkDeployment" .Values.rbac.targets }}
+- apiGroups: [flink.apache.org]
+  resources: [flinkdeployments]
+  verbs: [get, patch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, create, delete]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [pods, events]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+{{- end }}
+{{- if has "flinkSessionJob" .Values.rbac.targets }}
+- apiGroups: [flink.apache.org]
+  resources: [flinksessionjobs]
+  verbs: [get, patch]
+{{- end }}
 {{- end -}}

@@ -91,8 +91,8 @@ impl Application {
 
 #[async_trait]
 impl Target for Application {
-    fn flink(&self) -> &Flink {
-        &self.flink
+    fn flink(&self) -> Result<&Flink, Fault> {
+        Ok(&self.flink)
     }
 
     async fn survey(&self, spec: &Spec, _: &Search) -> Result<Survey, Fault> {

@@ -83,6 +83,7 @@ fn unknown_cluster() -> Cluster {
 fn down(workloads: &Workloads, why: String) -> Survey {
     let memory = workloads.task_manager.memory.as_ref();
     Survey {
+        revision: None,
         cluster: unknown_cluster(),
         claim: String::new(),
         savepoint_directory: memory.map(|memory| memory.savepoint_directory.clone()),

@@ -242,6 +242,7 @@ impl World {
                 workloads: None,
             },
             claim: "orders".to_owned(),
+            revision: None,
             savepoint_directory: Some("s3://state".to_owned()),
             job: job.ok_or_else(|| "No job runs.".to_owned()),
             matches_target: None,

@@ -1,5 +1,6 @@
 //! Drives the servers as a user would, with `kubectl` and `curl`. Whatever goes wrong panics.
 
+pub mod apache;
 mod controller;
 pub mod flink;
 pub mod node;

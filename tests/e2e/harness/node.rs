@@ -146,6 +146,11 @@ impl Node {
         in_shared_pod(&["sh", "-ec", &format!("cd /data/{}; {script}", self.name)])
     }
 
+    /// The API server, which needs no credentials there.
+    pub fn api_url(&self) -> &str {
+        &self.proxy.url
+    }
+
     /// The REST API behind the port `rest` of a Service.
     pub fn flink(&self, service: &str, version: &'static str) -> Flink {
         Flink { version, url: self.proxy.service_url(&self.name, &format!("{service}:rest")) }

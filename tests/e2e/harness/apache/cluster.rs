@@ -1,0 +1,179 @@
+//! The Kubernetes objects of a FlinkDeployment. A native one gets standalone pods too, because the
+//! node's etcd is too old for the watch by which a native JobManager finds its TaskManagers. They
+//! take the jar and the savepoint as native ones do.
+
+use serde_json::{Value, json};
+
+use super::{World, configuration};
+use crate::harness::edited;
+
+const LOGGING: &str = "rootLogger.level = INFO
+rootLogger.appenderRef.out.ref = out
+appender.out.type = CONSOLE
+appender.out.name = out
+appender.out.layout.type = PatternLayout
+appender.out.layout.pattern = %d{HH:mm:ss} %p %c{1} %m%n
+";
+const JAVA_OPTIONS: &str = "--add-exports=java.base/sun.net.util=ALL-UNNAMED \
+    --add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/java.util=ALL-UNNAMED";
+
+pub struct Cluster<'a> {
+    pub world: &'a World,
+    pub name: &'a str,
+    pub spec: &'a Value,
+}
+
+impl Cluster<'_> {
+    pub fn is_standalone(&self) -> bool {
+        self.spec["mode"] == "standalone"
+    }
+
+    /// As `jobManagerDeploymentStatus` has it.
+    pub fn status(&self) -> &'static str {
+        let selector = format!("labelSelector=component=jobmanager,app={}", self.name);
+        let pods = self.world.get(&format!("api/v1/{{}}/pods?{selector}"));
+        let container = &pods["items"][0]["status"]["containerStatuses"][0];
+        match container["state"]["waiting"]["reason"].as_str() {
+            _ if container["ready"] == true => "READY",
+            Some("CrashLoopBackOff" | "ImagePullBackOff" | "ErrImagePull") => "ERROR",
+            _ if self.deployment().is_null() => "MISSING",
+            _ => "DEPLOYING",
+        }
+    }
+
+    /// Whether the Deployment has been unavailable ever since it was made, give or take a tick.
+    pub fn never_started(&self) -> bool {
+        let conditions = self.deployment()["status"]["conditions"].take();
+        let find = |kind: &str| conditions.as_array()?.iter().find(|it| it["type"] == kind);
+        find("Available").is_some_and(|it| it["status"] == "False")
+            && find("Progressing").is_some_and(|it| it["reason"] != "NewReplicaSetAvailable")
+    }
+
+    /// Waits until it is gone, with its high-availability data.
+    pub fn delete(&self) -> Result<(), String> {
+        let selector = format!("--selector=app={}", self.name);
+        self.world.kubectl(&["delete", "deployments", &selector])?;
+        self.world.kubectl(&["delete", "replicasets,pods,services,configmaps", &selector]).map(drop)
+    }
+
+    pub fn create(&self, job_id: &str, savepoint: Option<&str>) -> Result<(), String> {
+        let name = self.name;
+        let files = json!({
+            "config.yaml": self.config_file(job_id, savepoint),
+            "log4j-console.properties": LOGGING,
+        });
+        let mut items = vec![
+            self.object("v1", "ConfigMap", &format!("flink-config-{name}"), json!({"data": files})),
+            self.service(
+                name,
+                json!([{"name": "rpc", "port": 6123}, {"name": "blob", "port": 6124}]),
+            ),
+            self.service(&format!("{name}-rest"), json!([{"name": "rest", "port": 8081}])),
+            self.workload(name, "jobmanager", self.job_manager_arguments(savepoint)),
+        ];
+        items.push(self.workload(
+            &format!("{name}-taskmanager"),
+            "taskmanager",
+            json!(["taskmanager"]),
+        ));
+        let file = self.world.dir.join("cluster.json");
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        std::fs::write(&file, list.to_string()).unwrap();
+        self.world.kubectl(&["create", "-f", &file.to_string_lossy()]).map(drop)
+    }
+
+    fn deployment(&self) -> Value {
+        self.world.get(&format!("apis/apps/v1/{{}}/deployments/{}", self.name))
+    }
+
+    fn config_file(&self, job_id: &str, savepoint: Option<&str>) -> String {
+        let (name, namespace, job) = (self.name, &self.world.namespace, &self.spec["job"]);
+        let mut settings = json!(self.world.defaults);
+        let mut add = |more: Value| settings = edited(&settings, more);
+        add(json!({"env.java.default-opts.all": JAVA_OPTIONS, "taskmanager.numberOfTaskSlots": 2}));
+        add(json!(configuration(self.spec)));
+        add(json!({
+            "jobmanager.rpc.address": format!("{name}.{namespace}"),
+            "blob.server.port": 6124,
+            "taskmanager.rpc.port": 6122,
+            "web.cancel.enable": false,
+            "kubernetes.cluster-id": name,
+            "kubernetes.namespace": namespace,
+            "high-availability.cluster-id": name,
+            "high-availability.jobmanager.port": 6123,
+        }));
+        if job.is_object() {
+            add(json!({
+                "pipeline.name": name,
+                "parallelism.default": job["parallelism"],
+                "execution.shutdown-on-application-finish": false,
+                "execution.submit-failed-job-on-application-error": true,
+                "execution.savepoint.path": savepoint,
+                "execution.savepoint.ignore-unclaimed-state": job["allowNonRestoredState"],
+                "job-result-store.delete-on-commit": false,
+                "$internal.pipeline.job-id": job_id,
+            }));
+            let jar = job["jarURI"].as_str().filter(|_| self.is_standalone());
+            add(json!({"pipeline.classpaths": jar.map(|jar| [jar.replace("local:", "file:")])}));
+        }
+        let lines = settings.as_object().unwrap().iter();
+        let lines = lines.filter(|(key, _)| !key.starts_with("kubernetes.operator."));
+        lines.map(|(key, value)| format!("{key}: {value}\n")).collect()
+    }
+
+    fn job_manager_arguments(&self, savepoint: Option<&str>) -> Value {
+        let job = &self.spec["job"];
+        if !job.is_object() {
+            return json!(["jobmanager"]);
+        }
+        let mut words = vec!["standalone-job"];
+        words.extend(job["entryClass"].as_str().into_iter().flat_map(|it| ["--job-classname", it]));
+        if self.is_standalone() {
+            words.extend(
+                (job["allowNonRestoredState"] == true).then_some("--allowNonRestoredState"),
+            );
+            words.extend(savepoint.into_iter().flat_map(|path| ["--fromSavepoint", path]));
+        } else {
+            words.extend(["--jars", job["jarURI"].as_str().unwrap()]);
+        }
+        words.extend(job["args"].as_array().into_iter().flatten().filter_map(Value::as_str));
+        json!(words)
+    }
+
+    fn workload(&self, name: &str, component: &str, arguments: Value) -> Value {
+        let mut pod = self.spec["podTemplate"]["spec"].clone();
+        pod["serviceAccountName"] = self.spec["serviceAccount"].clone();
+        let files = json!({"name": format!("flink-config-{}", self.name)});
+        push(&mut pod["volumes"], json!({"name": "conf", "configMap": files}));
+        let main = &mut pod["containers"][0];
+        *main = edited(main, json!({"image": self.spec["image"], "args": arguments}));
+        push(&mut main["volumeMounts"], json!({"name": "conf", "mountPath": "/opt/flink/conf"}));
+        if component == "jobmanager" {
+            let answers = json!({"path": "/config", "port": 8081});
+            main["startupProbe"] =
+                json!({"httpGet": answers, "periodSeconds": 1, "failureThreshold": 9999});
+        }
+        let labels = json!({"app": self.name, "component": component});
+        let spec = json!({
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        });
+        self.object("apps/v1", "Deployment", name, json!({"spec": spec}))
+    }
+
+    fn service(&self, name: &str, ports: Value) -> Value {
+        let selector = json!({"app": self.name, "component": "jobmanager"});
+        let early = name == self.name;
+        let spec = json!({"selector": selector, "ports": ports, "publishNotReadyAddresses": early});
+        self.object("v1", "Service", name, json!({"spec": spec}))
+    }
+
+    fn object(&self, api_version: &str, kind: &str, name: &str, body: Value) -> Value {
+        let metadata = json!({"name": name, "labels": {"app": self.name}});
+        edited(&body, json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}))
+    }
+}
+
+fn push(list: &mut Value, item: Value) {
+    *list = list.as_array().into_iter().flatten().cloned().chain([item]).collect();
+}
