@@ -11,9 +11,11 @@ THREADS ?= 4
 NODE_THREADS ?= 2
 # Part of a test's name.
 ONLY ?=
+# For each target of `make fuzz`.
+FUZZ_SECONDS ?= 60
 
 .NOTPARALLEL:
-.PHONY: test lint unit e2e e2e-node matrix plain-flink bench-check model demo crds build rust
+.PHONY: test lint unit e2e e2e-node matrix plain-flink bench-check model sweep fuzz bench-fleet demo crds build rust
 
 test: lint unit e2e
 	@if [[ -n $$CI ]] || e2e/node.sh check; then $(MAKE) e2e-node; \
@@ -23,7 +25,9 @@ lint: rust
 	e2e/tools.sh lint helm java flink-1.20 flink-2.3
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test e2e -- -D warnings
-	shellcheck --external-sources .ci/run $$(find e2e packaging probe -name '*.sh')
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) --no-default-features -- -D warnings
+	shellcheck --external-sources .ci/run fuzz/run.sh $$(find e2e packaging probe -name '*.sh')
 	helm lint --quiet --strict charts/savegate examples/chart
 	probe/build.sh --check
 	for flink in 1.20 2.3; do for jobs in e2e/jobs/src/*; do e2e/jobs/build.sh $$flink $${jobs##*/} || exit; done; done
@@ -56,6 +60,19 @@ bench-check: rust
 
 slow_e2e = cargo test --locked --test e2e --no-run && \
 	e2e/stack.sh run cargo test --locked --test e2e -- --ignored --nocapture $(1)
+
+sweep: rust
+	cargo test --locked --test e2e --no-run
+	SWEEP='$(or $(SWEEP),all)' e2e/stack.sh run cargo test --locked --test e2e -- --nocapture sweep::
+
+fuzz: rust
+	fuzz/run.sh $(FUZZ_SECONDS) $(ONLY)
+
+bench-fleet: rust
+	$(if $(SAVEGATE_BIN),,cargo build --locked --release)
+	cargo test --locked --test e2e --no-run
+	SAVEGATE_BIN=$(or $(SAVEGATE_BIN),$(TARGET)/release/savegate) e2e/stack.sh --only kubernetes,s3,flink-2.3 run \
+		cargo test --locked --test e2e -- --nocapture --ignored fleet::benchmark
 
 demo: $(if $(SAVEGATE_BIN),,build)
 	@e2e/stack.sh --only kubernetes,flink-2.3 run e2e/demo.sh $(or $(SAVEGATE_BIN),$(TARGET)/debug/savegate)

@@ -29,6 +29,7 @@ use crate::target::Targets;
 /// Above the time for which a watch stays open, and so only a guard against dead connections.
 const READ_DEADLINE: Duration = Duration::from_secs(330);
 const FORGET_INTERVAL: Duration = Duration::from_secs(5);
+const MOST_READS: usize = 16;
 const CONNECT_RETRY: Duration = Duration::from_secs(3);
 
 pub struct Options {
@@ -59,6 +60,8 @@ struct Context {
     client: Client,
     storage: Storage,
     targets: Targets,
+    /// At a start every resource is due at once, and each read needs a connection of its own.
+    reads: tokio::sync::Semaphore,
     claims: claims::Claims,
     reports: observe::Reports,
     schedule: reconcile::Schedule,
@@ -75,6 +78,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
     let context = Arc::new(Context {
         targets: Targets::new(client.clone(), options.storage.clone()),
         storage: options.storage,
+        reads: tokio::sync::Semaphore::new(MOST_READS),
         claims: claims::Claims::new(options.most_concurrent),
         reports: observe::Reports::default(),
         schedule: reconcile::Schedule::default(),

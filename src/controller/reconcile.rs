@@ -59,12 +59,17 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
         return Ok(Action::requeue(remaining));
     }
     context.schedule.forget(&key);
-    let Some(stored) = Stored::read(&context.client, &namespace, &name).await? else {
+    let turn = context.reads.acquire().await;
+    let stored = Stored::read(&context.client, &namespace, &name).await?;
+    drop(turn);
+    let Some(stored) = stored else {
         context.forget(&namespace, &name);
         return Ok(Action::await_change());
     };
     let span = tracing::info_span!("upgrade", %namespace, %name);
-    Ok(match advance(&context, stored).instrument(span).await? {
+    // Boxed, so that the passes that wait for their turn take little memory.
+    let work = Box::pin(advance(&context, stored).instrument(span));
+    Ok(match work.await? {
         None => Action::await_change(),
         Some(wait) => {
             lock(&context.schedule.0).insert(key, (edition, Instant::now() + wait));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::text::flink_millis;
 use super::{Error, Flink};
 use crate::api::Period;
 
@@ -78,19 +79,4 @@ impl Flink {
         let overview: Overview = self.get(&["overview"]).await?;
         Ok(overview.slots_total.checked_div(overview.taskmanagers))
     }
-}
-
-/// A duration as Flink's configuration spells it, where a bare number is milliseconds.
-fn flink_millis(text: &str) -> Option<u32> {
-    let text = text.trim();
-    text.parse().ok().or_else(|| {
-        let period = Period::try_from(text.to_owned()).ok()?;
-        period.0.as_millis().try_into().ok()
-    })
-}
-
-#[test]
-fn durations_are_read_as_flink_writes_them() {
-    let read = ["3000", "3 s", "500ms", "2 min", "soon"].map(flink_millis);
-    assert_eq!(read, [Some(3000), Some(3000), Some(500), Some(120_000), None]);
 }

@@ -5,8 +5,9 @@ use std::fmt::Display;
 use reqwest::StatusCode;
 use serde::Deserialize;
 
+use super::text::root_cause;
 use crate::api::Finding;
-use crate::upgrade::{Code, Fault, FaultKind, shorten};
+use crate::upgrade::{Code, Fault, FaultKind};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -98,14 +99,6 @@ impl From<Error> for Fault {
     }
 }
 
-/// The line of a Java stack trace that says what went wrong.
-pub fn root_cause(trace: &str) -> String {
-    let deepest = trace.lines().rev().find_map(|line| line.strip_prefix("Caused by: "));
-    let first = || trace.lines().find(|line| line.contains("Exception: ")).or(trace.lines().next());
-    let line = deepest.or_else(first).unwrap_or("no cause was given");
-    shorten(line.trim_start_matches("org.apache.flink.util.SerializedThrowable: ").trim(), 1024)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -139,12 +132,5 @@ mod tests {
     #[test]
     fn a_proxys_404_does_not_mean_that_the_job_is_gone() {
         assert!(!Error::answer("jm".into(), StatusCode::NOT_FOUND, b"no route").is_not_found());
-    }
-
-    #[test]
-    fn the_deepest_cause_is_reported() {
-        let trace =
-            "a.Outer: x\n\tat a.b\nCaused by: a.Mid: y\nCaused by: a.Inner: disk full\n\t...";
-        assert_eq!(root_cause(trace), "a.Inner: disk full");
     }
 }

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::error::root_cause;
+use super::text::root_cause;
 use super::{Error, Flink};
 use crate::api::SnapshotRef;
 use crate::upgrade::{Checkpoints, JobState, JobView};

@@ -5,6 +5,7 @@ mod error;
 mod jars;
 mod jobs;
 mod savepoints;
+mod text;
 
 use std::time::Duration;
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::error::root_cause;
+use super::text::root_cause;
 use super::{Error, Flink};
 use crate::api::SavepointFormat;
 use crate::upgrade::Operation;

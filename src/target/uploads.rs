@@ -100,10 +100,12 @@ impl Uploads<'_> {
 
     pub async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {
         let prefix = upload_prefix(attempt);
+        // Nothing comes back for what is left here, so one failure must not spare the others.
+        let mut outcome = Ok(());
         for jar in self.list().await?.iter().filter(|jar| jar.name.starts_with(&prefix)) {
-            self.flink.delete_jar(&jar.id).await?;
+            outcome = outcome.and(self.flink.delete_jar(&jar.id).await);
         }
-        Ok(())
+        Ok(outcome?)
     }
 }
 

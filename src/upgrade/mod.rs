@@ -25,6 +25,7 @@ mod start;
 mod stop;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::time::Duration;
 

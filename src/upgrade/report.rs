@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time}
 use k8s_openapi::jiff::Timestamp;
 
 use super::Code;
+pub use super::text::shorten;
 use crate::api::{Attempt, Finding, Outcome, Period, Phase, Role, Severity, Status, Step};
 
 const HISTORY_LENGTH: usize = 10;
@@ -113,13 +114,4 @@ fn tidy(findings: &mut Vec<Finding>) {
             finding.fix = finding.fix.as_deref().map(|fix| shorten(fix, LONGEST_TEXT));
         }
     }
-}
-
-/// At most `limit` bytes of the text.
-pub fn shorten(text: &str, limit: usize) -> String {
-    const MARK: &str = "…";
-    if text.len() <= limit {
-        return text.to_owned();
-    }
-    format!("{}{MARK}", &text[..text.floor_char_boundary(limit.saturating_sub(MARK.len()))])
 }

@@ -4,17 +4,21 @@
 #[macro_use]
 mod harness;
 
-mod application;
 mod apache;
+mod application;
 mod chart;
 mod chart_session;
 mod chart_values;
 mod check;
+mod disruptions;
+mod fleet;
 mod plain_flink;
 mod probe;
+mod replicas;
 mod rest_access;
 mod session;
 mod session_failures;
 mod session_refusals;
 mod session_requests;
+mod sweep;
 mod table;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Once;
 
 use super::{kubectl, must, run, savegate, stack};
@@ -12,9 +12,15 @@ pub struct Controller(Child);
 
 impl Controller {
     pub fn start(namespace: &str, log: &Path) -> Self {
+        Self::start_with(namespace, log, |_| {})
+    }
+
+    /// `adjust` can add flags and change the environment.
+    pub fn start_with(namespace: &str, log: &Path, adjust: impl FnOnce(&mut Command)) -> Self {
         install_crds();
         let log = File::options().create(true).append(true).open(log).unwrap();
-        let child = savegate()
+        let mut command = savegate();
+        command
             .args(["controller", "--namespace", namespace, "--listen", "127.0.0.1:0"])
             .args([
                 "--allow",
@@ -27,10 +33,17 @@ impl Controller {
             .env("KUBECONFIG", format!("{}/kubernetes/kubeconfig", stack("SAVEGATE_E2E_DIR")))
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn()
-            .expect("the savegate binary starts");
-        Self(child)
+            .stderr(log);
+        adjust(&mut command);
+        Self(command.spawn().expect("the savegate binary starts"))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.0.try_wait().unwrap()
     }
 }
 

@@ -1,13 +1,16 @@
 //! Drives the servers as a user would, with `kubectl` and `curl`. Whatever goes wrong panics.
 
 pub mod apache;
-mod controller;
+pub mod api;
+pub mod controller;
 pub mod flink;
+pub mod http;
 pub mod node;
 pub mod output;
 pub mod proxy;
 pub mod scenario;
 pub mod upgrade;
+pub mod wired;
 
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;

@@ -71,7 +71,7 @@ impl<S: Source> Output<S> {
     }
 }
 
-fn flawless(versions: &[&str]) -> Verdict {
+pub fn flawless(versions: &[&str]) -> Verdict {
     Verdict { versions: versions.iter().map(|&v| v.to_owned()).collect(), ..Verdict::default() }
 }
 

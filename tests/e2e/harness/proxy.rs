@@ -107,11 +107,11 @@ pub fn reply(status: &str) -> Vec<u8> {
     format!("HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").into_bytes()
 }
 
-fn read_head(stream: &mut impl BufRead) -> io::Result<Vec<String>> {
+pub(super) fn read_head(stream: &mut impl BufRead) -> io::Result<Vec<String>> {
     stream.lines().take_while(|line| !matches!(line, Ok(line) if line.is_empty())).collect()
 }
 
-fn header<'a>(lines: &'a [String], name: &str) -> Option<&'a str> {
+pub(super) fn header<'a>(lines: &'a [String], name: &str) -> Option<&'a str> {
     let mut pairs = lines.iter().filter_map(|line| line.split_once(':'));
     pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
 }

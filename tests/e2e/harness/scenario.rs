@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -51,12 +52,15 @@ impl Scenario {
     /// Uploads a file, and gives its URI.
     pub fn put_on_s3(&self, file: &Path) -> String {
         let uri = self.s3_uri(&file.file_name().unwrap().to_string_lossy());
-        let user = format!("{}:{}", stack("AWS_ACCESS_KEY_ID"), stack("AWS_SECRET_ACCESS_KEY"));
-        let mut upload = curl(&uri.replacen("s3:/", &stack("AWS_ENDPOINT_URL"), 1));
-        upload.args(["--aws-sigv4", &format!("aws:amz:{}:s3", stack("AWS_REGION"))]);
-        upload.args(["--user", &user, "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
-        must(run(upload.arg("--upload-file").arg(file)));
+        must(run(s3(&uri).arg("--upload-file").arg(file)));
         uri
+    }
+
+    /// The first thousand keys under this test's prefix.
+    pub fn keys_on_s3(&self) -> Vec<String> {
+        let bucket = stack("SAVEGATE_E2E_BUCKET");
+        let list = must(run(&mut s3(&format!("s3://{bucket}?list-type=2&prefix={}", self.name))));
+        list.split("<Key>").skip(1).map(|rest| rest.split('<').next().unwrap().to_owned()).collect()
     }
 
     /// A version of the counting job, as `spec.to` or `spec.from`. `Main.java` lists the options.
@@ -141,6 +145,14 @@ impl Scenario {
     pub fn controller_log(&self) -> String {
         fs::read_to_string(self.dir.join("controller.log")).unwrap_or_default()
     }
+}
+
+fn s3(uri: &str) -> Command {
+    let user = format!("{}:{}", stack("AWS_ACCESS_KEY_ID"), stack("AWS_SECRET_ACCESS_KEY"));
+    let mut command = curl(&uri.replacen("s3:/", &stack("AWS_ENDPOINT_URL"), 1));
+    command.args(["--aws-sigv4", &format!("aws:amz:{}:s3", stack("AWS_REGION"))]);
+    command.args(["--user", &user, "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
+    command
 }
 
 impl Drop for Scenario {

@@ -76,14 +76,14 @@ impl Upgrade {
 
 /// Index it like the JSON it is: `status["savepoint"]["path"]`.
 #[derive(Debug, PartialEq)]
-pub struct Status(Value);
+pub struct Status(pub Value);
 
 impl Status {
     pub fn phase(&self) -> &str {
         self["phase"].as_str().unwrap_or_default()
     }
 
-    fn is_final(&self) -> bool {
+    pub fn is_final(&self) -> bool {
         FINAL_PHASES.contains(&self.phase())
     }
 

@@ -1,0 +1,61 @@
+//! The product's pure modules under their usual paths, without the crates that do I/O.
+
+#![expect(dead_code, unused_imports, reason = "the callers of these modules are left out")]
+
+// Stands in for the one thing that `api` takes from there.
+extern crate self as k8s_openapi;
+use ::jiff;
+
+mod targets;
+
+pub use targets::*;
+
+#[path = "../../src/gate/mod.rs"]
+mod gate;
+#[path = "../../src/savepoint/mod.rs"]
+mod savepoint;
+
+#[path = "../../src/api"]
+mod api {
+    mod finding;
+    mod period;
+
+    pub(crate) use finding::codes;
+    pub use finding::{Finding, Severity, Waiver};
+    pub use period::Period;
+}
+
+#[path = "../../src/flink"]
+mod flink {
+    pub mod text;
+}
+
+#[path = "../../src/storage"]
+mod storage {
+    mod access;
+    mod error;
+    mod location;
+
+    pub use access::Access;
+    pub use error::{Error, ErrorKind};
+    pub use location::Location;
+}
+
+#[path = "../../src/upgrade"]
+mod upgrade {
+    mod text;
+
+    pub use text::shorten;
+}
+
+/// A second copy, because `savepoint` keeps this reader to itself.
+#[path = "../../src/savepoint"]
+#[expect(clippy::duplicate_mod)]
+mod serialization {
+    mod cursor;
+    mod java;
+
+    pub fn constants(stream: &[u8]) -> Option<usize> {
+        java::enum_constants(&mut cursor::Cursor::new(stream)).ok().map(|names| names.len())
+    }
+}

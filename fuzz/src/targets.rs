@@ -1,0 +1,102 @@
+//! What must hold for any input, besides no panic, no hang and no large allocation.
+
+use std::sync::LazyLock;
+
+use url::Url;
+
+use crate::api::Period;
+use crate::flink::text::{flink_millis, root_cause};
+use crate::gate::{self, Backend, Case, Format, Report};
+use crate::savepoint::{HeaderKind, Metadata, Snapshot};
+use crate::serialization;
+use crate::storage::{Access, Location};
+
+/// The savepoint that the seed of `report` was made against.
+static SAVEPOINT: LazyLock<Snapshot> = LazyLock::new(|| {
+    with_inline_headers(include_bytes!("../seeds/counter.metadata")).expect("it is sound")
+});
+
+pub fn metadata(bytes: &[u8]) {
+    with_inline_headers(bytes);
+}
+
+fn with_inline_headers(bytes: &[u8]) -> Option<Snapshot> {
+    let Metadata { mut snapshot, files, headers } = Metadata::parse(bytes).ok()?;
+    assert!(files.is_sorted_by(|a, b| a.path < b.path));
+    assert!(snapshot.operators.is_sorted_by(|a, b| a.id < b.id));
+    assert_eq!(snapshot.operators.len(), headers.len());
+    for (operator, extents) in snapshot.operators.iter_mut().zip(headers) {
+        operator.keyed_states_complete = true;
+        for (kind, extents) in
+            [(HeaderKind::Keyed, extents.keyed), (HeaderKind::Operator, extents.operator)]
+        {
+            for extent in extents.iter().filter(|extent| extent.file.is_none()) {
+                // The indexing asserts that an inline header lies within the file.
+                let header = &bytes[extent.start as usize..][..extent.length as usize];
+                operator.add_header(kind, header).ok()?;
+            }
+        }
+    }
+    Some(snapshot)
+}
+
+pub fn header(bytes: &[u8]) {
+    for kind in [HeaderKind::Keyed, HeaderKind::Operator] {
+        let mut operator = SAVEPOINT.operators[0].clone();
+        if operator.add_header(kind, bytes).is_ok() {
+            operator.types(kind);
+        }
+    }
+}
+
+/// Starts at the first stream, so that any `_metadata` is a seed.
+pub fn java(bytes: &[u8]) {
+    let start = bytes.windows(2).position(|pair| pair == [0xac, 0xed]).unwrap_or_default();
+    assert!(serialization::constants(&bytes[start..]).unwrap_or_default() <= bytes.len());
+}
+
+/// Two lines: a prefix for `--allow`, and a location.
+pub fn location(text: &str) {
+    let (prefix, text) = text.split_once('\n').unwrap_or(("s3:", text));
+    let Ok(access) = Access::new(&[prefix.to_owned()]) else { return };
+    if let (Ok(url), Ok(prefix)) = (access.check_flink_url(text), Url::parse(prefix)) {
+        assert_eq!((url.scheme(), url.host()), (prefix.scheme(), prefix.host()));
+        assert!(url.path().starts_with(prefix.path().trim_end_matches('/')));
+    }
+    let Ok(location) = Location::parse(text) else { return };
+    let allowed = access.check(&location).is_ok();
+    // The status stores the text, so it has to name the same place when it is read again.
+    let again = Location::parse(&location.to_string()).expect("a location reads back");
+    assert_eq!((&again, access.check(&again).is_ok()), (&location, allowed));
+    assert!(!location.redacted().split('/').skip(3).any(|segment| segment == ".."));
+    if let Ok(url) = Url::parse(&location.redacted())
+        && url.scheme().starts_with("http")
+    {
+        assert_eq!((url.username(), url.password(), url.query()), ("", None, None));
+    }
+    location.join(prefix).snapshot_directory().name();
+}
+
+/// A job's own code runs in the probe, so the gate has to bear any report.
+pub fn report(bytes: &[u8]) {
+    let Ok(report) = serde_json::from_slice::<Report>(bytes) else { return };
+    let (snapshot, old) = (&*SAVEPOINT, Some(&report));
+    gate::choose_format(snapshot, Backend::HashMap, &report, old);
+    for (old, format) in [(None, None), (old, Some(Format::Canonical))] {
+        let case = Case { snapshot, new: &report, old, waivers: &[], abandoned: &[], format };
+        assert!(!gate::judge(&case).allow_non_restored_state, "nothing was waived");
+        gate::judge_rollback(&case);
+    }
+}
+
+pub fn duration(text: &str) {
+    flink_millis(text);
+    let Ok(period) = Period::try_from(text.to_owned()) else { return };
+    // An attempt stores its limits as text.
+    assert_eq!(Period::try_from(period.to_string()), Ok(period));
+}
+
+pub fn stack_trace(text: &str) {
+    let cause = root_cause(text);
+    assert!(cause.len() <= 1024 && !cause.contains('\n'));
+}

@@ -1,0 +1,179 @@
+//! What a fleet costs the controller, at two sizes in one run.
+
+use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{StandIn, record};
+use crate::harness::api::Api;
+use crate::harness::controller::Controller;
+use crate::harness::proxy::Proxy;
+use crate::harness::wired::{Wired, kubeconfig};
+use crate::harness::{Scenario, edited, eventually};
+
+const SIZES: [usize; 2] = [100, 1000];
+const UPGRADING: usize = 50;
+const JOBS_PER_CLUSTER: usize = 10;
+const IDLE: Duration = Duration::from_secs(20);
+const MOST_MIB: f64 = 64.0;
+
+struct Figures {
+    peak_mib: f64,
+    /// CPU seconds to take on every resource, to upgrade some, and to start again.
+    cpu: [f64; 3],
+    idle_writes: usize,
+    idle_flink_requests: usize,
+}
+
+#[test]
+#[ignore = "a benchmark, which `make bench-fleet` runs"]
+fn a_fleet_is_cheap() {
+    let w = Wired::new(Scenario::new("fleet", "2.3"), &[]);
+    w.controller.restart();
+    let stand_in = Arc::new(StandIn::new(record(&w).1));
+    drop(w);
+
+    println!(
+        "\n| Resources | Peak RSS | CPU: adopt | upgrade {UPGRADING} | restart | Idle: writes | requests to Flink |"
+    );
+    let [small, large] = SIZES.map(|size| {
+        let figures = Fleet::new(size, stand_in.clone()).measure();
+        let Figures { peak_mib, cpu: [adopt, upgrade, restart], idle_writes, .. } = figures;
+        println!(
+            "| {size} | {peak_mib:.1} MiB | {adopt:.2} s | {upgrade:.2} s | {restart:.2} s | \
+             {idle_writes} | {} |",
+            figures.idle_flink_requests
+        );
+        figures
+    });
+    let growth = (SIZES[1] / SIZES[0]) as f64;
+    let cpu = large.cpu.iter().sum::<f64>() / small.cpu.iter().sum::<f64>();
+    let memory = large.peak_mib / small.peak_mib;
+    println!(
+        "{growth} times the resources take {cpu:.1} times the CPU and {memory:.1} times the memory."
+    );
+    assert!(large.peak_mib < MOST_MIB, "the peak is over {MOST_MIB} MiB");
+    assert_eq!([small.idle_writes, large.idle_writes], [0, 0], "writes when idle");
+    assert!(cpu <= growth && memory <= growth, "the cost grows faster than the fleet");
+}
+
+struct Fleet {
+    size: usize,
+    stand_in: Arc<StandIn>,
+    flink: Proxy,
+    api: Api,
+    t: Scenario,
+}
+
+impl Fleet {
+    fn new(size: usize, stand_in: Arc<StandIn>) -> Self {
+        let t = Scenario::new("fleet", "2.3");
+        let answering = stand_in.clone();
+        let flink = Proxy::start("", move |request| answering.answer(request));
+        let fleet = Self { size, stand_in, flink, api: Api::new(&t.name), t };
+        for job in 0..size {
+            let (name, cluster) = (name(job), format!("cluster-{size}-{}", job / JOBS_PER_CLUSTER));
+            fleet.stand_in.add_job(&cluster, &name);
+            let session = json!({"url": format!("{}/{cluster}", fleet.flink.url), "jobName": name});
+            let v1 = fleet.version(job, "v1");
+            let changes = json!({"target": {"session": session}, "rehearsal": "Disabled"});
+            fleet.api.create(&name, &edited(&fleet.t.spec(&v1, &v1), changes));
+        }
+        fleet
+    }
+
+    fn version(&self, job: usize, label: &str) -> Value {
+        self.t.version(label, &["--name", &name(job)])
+    }
+
+    /// The controller talks TLS to the API server itself, since a proxy would change its buffers.
+    fn measure(&self) -> Figures {
+        let controller = self.start_controller(None);
+        self.wait_for_all();
+        let adopt = settled_cpu(&controller);
+        self.upgrade_some();
+        let upgrade = settled_cpu(&controller) - adopt;
+        let first_peak = peak_mib(&controller);
+        drop(controller);
+
+        let controller = self.start_controller(None);
+        let restart = settled_cpu(&controller);
+        let peak_mib = first_peak.max(peak_mib(&controller));
+        drop(controller);
+
+        let (idle_writes, idle_flink_requests) = self.count_when_idle();
+        self.api.delete("");
+        Figures { peak_mib, cpu: [adopt, upgrade, restart], idle_writes, idle_flink_requests }
+    }
+
+    fn start_controller(&self, through: Option<&Proxy>) -> Controller {
+        Controller::start_with(&self.t.name, &self.t.dir.join("controller.log"), |command| {
+            command.args(["--max-concurrent", &UPGRADING.to_string()]);
+            if let Some(proxy) = through {
+                command.env("KUBECONFIG", kubeconfig(&self.t, proxy));
+            }
+        })
+    }
+
+    fn wait_for_all(&self) {
+        for job in 0..self.size {
+            self.api.expect(&name(job), "Succeeded");
+        }
+    }
+
+    fn upgrade_some(&self) {
+        self.stand_in.stops.store(0, SeqCst);
+        self.stand_in.holds_stops.store(true, SeqCst);
+        // The same number on each cluster, whatever the size of the fleet.
+        for job in 0..UPGRADING {
+            self.api.edit(&name(job), &json!({"to": self.version(job, "v2")}));
+        }
+        let all_stopping = || (self.stand_in.stops.load(SeqCst) == UPGRADING).then_some(());
+        eventually("all upgrades to be under way at once", all_stopping);
+        self.stand_in.holds_stops.store(false, SeqCst);
+        self.wait_for_all();
+    }
+
+    /// From a start on, so that a write of an unchanged status would count too.
+    fn count_when_idle(&self) -> (usize, usize) {
+        let writes = Arc::new(AtomicUsize::new(0));
+        let counted = writes.clone();
+        let proxy = Proxy::start(self.api.url(), move |request| {
+            counted.fetch_add((request.method != "GET").into(), SeqCst);
+            request.forward()
+        });
+        let asked = self.stand_in.requests.load(SeqCst);
+        let controller = self.start_controller(Some(&proxy));
+        settled_cpu(&controller);
+        std::thread::sleep(IDLE);
+        (writes.load(SeqCst), self.stand_in.requests.load(SeqCst) - asked)
+    }
+}
+
+fn name(job: usize) -> String {
+    format!("job-{job}")
+}
+
+/// The CPU seconds of the process, once it has used none for a while.
+fn settled_cpu(controller: &Controller) -> f64 {
+    let ticks = || -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", controller.pid())).unwrap();
+        let fields: Vec<_> = stat.rsplit(") ").next().unwrap().split(' ').collect();
+        assert_ne!(fields[0], "Z", "the controller has exited");
+        fields[11..13].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum()
+    };
+    eventually("the controller to come to rest", || {
+        let before = ticks();
+        std::thread::sleep(Duration::from_secs(3));
+        (ticks() == before).then_some(before / 100.0)
+    })
+}
+
+fn peak_mib(controller: &Controller) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", controller.pid())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+}

@@ -1,0 +1,107 @@
+//! One long-lived job, which takes case after case as its next release.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+
+use super::points::{Point, Trace};
+use super::{Fault, Story};
+use crate::harness::wired::{UPGRADE, Wired};
+use crate::harness::{Scenario, http};
+
+pub struct Lane {
+    wired: Wired,
+    releases: usize,
+    /// The versions that have written output.
+    writers: Vec<String>,
+}
+
+/// What one release did, apart from the job's output.
+#[derive(Debug, PartialEq)]
+pub struct Ending {
+    pub phase: String,
+    pub findings: Vec<String>,
+    /// The states of the job that ran before, and of each that was submitted.
+    pub jobs: Vec<String>,
+    pub follows_the_running_job: bool,
+    pub attempts: u64,
+    pub trial_savepoints: usize,
+    pub stop_savepoints: usize,
+    pub uploads_left: usize,
+}
+
+impl Lane {
+    pub fn new(flink_version: &'static str) -> Self {
+        let wired = Wired::new(Scenario::new("sweep", flink_version), &[]);
+        wired.controller.restart();
+        wired.api.create(UPGRADE, &wired.spec("v1"));
+        wired.api.expect(UPGRADE, "Succeeded");
+        Self { wired, releases: 1, writers: vec!["v1".to_owned()] }
+    }
+
+    /// Releases the next version, and asserts that the output is unbroken.
+    pub fn release(&mut self, story: Story, fault: Option<(Point, Fault)>) -> (Ending, Vec<Point>) {
+        let trace = self.inject(fault);
+        let w = &self.wired;
+        self.releases += 1;
+        let label = format!("v{}", self.releases);
+        let attempts = w.api.status(UPGRADE)["attempts"].as_u64().unwrap();
+        let (jobs, trials, stops) = (w.jobs().len(), w.savepoints("trial"), w.savepoints("stop"));
+        let changes = match story {
+            Story::Upgrade => {
+                self.writers.push(label.clone());
+                json!({"to": w.version(&label, &[]), "confirm": {"stableFor": "1s", "maxRestarts": 0}})
+            }
+            // Long enough for the crash to come before the checkpoint that would confirm it.
+            Story::Rollback => json!({
+                "to": w.version(&label, &["--crash", "first-record"]),
+                "confirm": {"stableFor": "4s", "maxRestarts": 0},
+            }),
+        };
+        w.api.edit(UPGRADE, &changes);
+        let status = w.api.outcome(UPGRADE);
+        assert_eq!(status.phase(), story.last_phase(), "{status}");
+        w.assert_continuous(&self.writers);
+
+        let (ids, states): (Vec<_>, Vec<_>) = w.jobs().into_iter().skip(jobs - 1).unzip();
+        let codes = ["Error", "Warning", "Info"].map(|severity| status.codes(severity)).concat();
+        let ending = Ending {
+            phase: status.phase().to_owned(),
+            findings: codes.into_iter().map(str::to_owned).collect(),
+            jobs: states,
+            follows_the_running_job: status["jobId"] == *ids.last().unwrap(),
+            attempts: status["attempts"].as_u64().unwrap() - attempts,
+            trial_savepoints: w.savepoints("trial") - trials,
+            stop_savepoints: w.savepoints("stop") - stops,
+            uploads_left: self.uploads_of(status["savepoint"]["path"].as_str().unwrap()),
+        };
+        (ending, trace.lock().unwrap().points.clone())
+    }
+
+    fn inject(&self, fault: Option<(Point, Fault)>) -> Arc<Mutex<Trace>> {
+        let trace = Arc::new(Mutex::new(Trace::default()));
+        let (recorder, controller) = (trace.clone(), self.wired.controller.clone());
+        self.wired.intercept(move |exchange| {
+            let reached = recorder.lock().unwrap().add(exchange);
+            match fault.as_ref().filter(|(point, _)| Some(point) == reached.as_ref()) {
+                None => return exchange.forward(),
+                Some((_, Fault::KillBefore)) => controller.restart(),
+                Some((_, Fault::KillAfter)) => {
+                    controller.restart_after(|| drop(exchange.forward()))
+                }
+                Some((_, Fault::DropReply)) => drop(exchange.forward()),
+            }
+            Vec::new()
+        });
+        trace
+    }
+
+    /// The jars on the JobManager from the attempt that wrote this savepoint.
+    fn uploads_of(&self, savepoint: &str) -> usize {
+        let directory = savepoint.split("/stop/").next().unwrap();
+        let (_, attempt) = directory.rsplit_once(&format!("/{UPGRADE}-")).unwrap();
+        let jars = http::get(&format!("{}/jars", self.wired.t.flink.url));
+        let names = jars["files"].as_array().unwrap().iter().filter_map(|jar| jar["name"].as_str());
+        names.filter(|name| name.starts_with(&format!("savegate-{attempt}-"))).count()
+    }
+}
