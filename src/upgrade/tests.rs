@@ -24,6 +24,7 @@ fn survey(job: Option<(&str, bool)>) -> Survey {
     Survey {
         cluster: serde_json::from_value::<Cluster>(cluster).unwrap(),
         claim: String::new(),
+        revision: None,
         savepoint_directory: Some("s3://state".into()),
         job: job.map(found).ok_or_else(|| "No job.".to_owned()),
         matches_target: None,

@@ -131,6 +131,14 @@ spec:
                       are refused.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  flinkVersion:
+                    description: >-
+                      The line of Flink that the version is meant for, as `2.3` or `v2_3`. Another is
+                      refused.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^v?[0-9]+[._][0-9]+([._][0-9]+)?$
+                    type: string
                   image:
                     description: >-
                       The image of the JobManager and the TaskManagers. It decides the Flink version
@@ -451,6 +459,14 @@ spec:
                       are refused.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  flinkVersion:
+                    description: >-
+                      The line of Flink that the version is meant for, as `2.3` or `v2_3`. Another is
+                      refused.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^v?[0-9]+[._][0-9]+([._][0-9]+)?$
+                    type: string
                   image:
                     description: >-
                       The image of the JobManager and the TaskManagers. It decides the Flink version
@@ -622,6 +638,12 @@ spec:
                         description: How its workloads stood, for a target that has some.
                         nullable: true
                         properties:
+                          haDirectory:
+                            description: >-
+                              The HA storage directory, if the cluster keeps its results at a path of its own
+                              instead.
+                            nullable: true
+                            type: string
                           jobManagers:
                             additionalProperties:
                               format: int32
