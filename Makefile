@@ -24,19 +24,20 @@ test: lint unit e2e
 lint: rust
 	e2e/tools.sh lint helm java flink-1.20 flink-2.3
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test e2e -- -D warnings
+	cargo clippy --locked --lib --bins --tests --test e2e -- -D warnings
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) --no-default-features -- -D warnings
 	shellcheck --external-sources .ci/run fuzz/run.sh $$(find e2e packaging probe -name '*.sh')
 	helm lint --quiet --strict charts/savegate examples/chart
 	probe/build.sh --check
-	for flink in 1.20 2.3; do for jobs in e2e/jobs/src/*; do e2e/jobs/build.sh $$flink $${jobs##*/} || exit; done; done
+	for flink in 1.20 2.3; do for jobs in e2e/jobs/src{,-$$flink}/*; do \
+		e2e/jobs/build.sh $$flink $${jobs##*/} || exit; done; done
 
 unit: rust
 	cargo test --locked
 
 e2e: rust
-	e2e/tools.sh helm
+	e2e/tools.sh helm lua kafka broker lake catalog
 	cargo test --locked --test e2e --no-run
 	e2e/stack.sh run cargo test --locked --test e2e -- --test-threads $(THREADS) $(ONLY)
 
@@ -81,8 +82,9 @@ model: rust
 	SAVEGATE_MODEL_FAULTS=$(or $(FAULTS),2) cargo test --locked --lib upgrade::model -- --nocapture
 
 crds: build
-	mkdir -p crds
-	$(TARGET)/debug/savegate crds >crds/flinkjobupgrades.yaml
+	for kind in flinkjobupgrades flinkupgradepolicies flinkupgradeapprovals; do \
+		$(TARGET)/debug/savegate crds $$kind >crds/$$kind.yaml || exit; done
+	$(TARGET)/debug/savegate record-schema >docs/record.schema.json
 	cp crds/*.yaml charts/savegate/definitions
 
 build: rust

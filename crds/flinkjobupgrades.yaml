@@ -77,6 +77,92 @@ spec:
                     - message: must be a length of time such as 90s, 10m or 1h30m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
                 type: object
+              connectors:
+                description: The brokers and catalogs against which a snapshot is checked.
+                properties:
+                  iceberg:
+                    description: The Iceberg tables that it writes.
+                    items:
+                      properties:
+                        branch:
+                          description: The branch that the job writes. The default is `main`.
+                          nullable: true
+                          type: string
+                        catalog:
+                          description: The URL of a REST catalog, without `/v1`. It needs an `--allow`.
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                        prefix:
+                          description: The part of the path after `/v1`, where the catalog does not tell it.
+                          nullable: true
+                          type: string
+                        secretName:
+                          description: >-
+                            A Secret in this namespace, with any of `ca.crt`, `tls.crt`, `tls.key` and
+                            `token`.
+                          maxLength: 253
+                          nullable: true
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        table:
+                          description: The table, as `NAMESPACE.NAME`.
+                          maxLength: 1024
+                          pattern: ^[^.]+([.][^.]+)+$
+                          type: string
+                        warehouse:
+                          description: The warehouse to ask the catalog for.
+                          nullable: true
+                          type: string
+                      required:
+                      - catalog
+                      - table
+                      type: object
+                    maxItems: 32
+                    type: array
+                  kafka:
+                    description: The Kafka clusters that the job reads or writes.
+                    items:
+                      properties:
+                        bootstrapServers:
+                          description: "`HOST:PORT`, or several with commas. Each broker needs an `--allow kafka://HOST:PORT`."
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                        sasl:
+                          description: How to present `username` and `password`.
+                          enum:
+                          - PLAIN
+                          - SCRAM-SHA-256
+                          - SCRAM-SHA-512
+                          - null
+                          nullable: true
+                          type: string
+                        secretName:
+                          description: >-
+                            A Secret in this namespace, with any of `ca.crt`, `tls.crt`, `tls.key`,
+                            `username` and `password`.
+                          maxLength: 253
+                          nullable: true
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        tls:
+                          description: >-
+                            Whether the brokers speak TLS. The default is true if the Secret holds a
+                            certificate.
+                          nullable: true
+                          type: boolean
+                        topics:
+                          description: The source topics that are on this cluster. The default is all.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - bootstrapServers
+                      type: object
+                    maxItems: 8
+                    type: array
+                type: object
               dropState:
                 description: State that may be lost. An entry is spent by the upgrade that succeeds with it.
                 items:
@@ -107,6 +193,20 @@ spec:
               dryRun:
                 description: Run every check, then leave the job as it is.
                 type: boolean
+              freshness:
+                description: What the delays in the records are judged against.
+                nullable: true
+                properties:
+                  objective:
+                    description: How old the job's committed output may get.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time such as 90s, 10m or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
+                required:
+                - objective
+                type: object
               from:
                 description: >-
                   The version to roll back to, where neither the target nor an earlier attempt
@@ -178,6 +278,12 @@ spec:
                 - Rollback
                 - Hold
                 type: string
+              owner:
+                description: Who answers for the job. Records and lineage events name them.
+                maxLength: 256
+                minLength: 1
+                nullable: true
+                type: string
               rehearsal:
                 default: Enabled
                 description: >-
@@ -190,16 +296,58 @@ spec:
               restoreFrom:
                 description: >-
                   Starts `to` from a snapshot, through the gate, if the job is down or failing.
-                  It never rewinds a healthy job, and it is spent once the job runs.
+                  It never rewinds a healthy job.
                 nullable: true
                 properties:
+                  latest:
+                    description: The newest sound snapshot that the records in `savepoint.directory` lead to.
+                    type: boolean
                   path:
-                    description: The directory of a savepoint or a retained checkpoint.
+                    description: >-
+                      The directory of a savepoint or a retained checkpoint. It is spent once the job
+                      runs.
                     maxLength: 4096
                     minLength: 1
+                    nullable: true
                     type: string
-                required:
-                - path
+                type: object
+                x-kubernetes-validations:
+                - message: "give exactly one of path and latest: true"
+                  rule: has(self.path) != (has(self.latest) && self.latest)
+              retention:
+                description: When records, logs and savepoints expire. By default, none does.
+                properties:
+                  logDays:
+                    description: For how many days JobManager logs stay. The default is as long as their records.
+                    format: int32
+                    maximum: 731.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  recordDays:
+                    description: For how many days records stay. The default is for ever.
+                    format: int32
+                    maximum: 731.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  savepointDays:
+                    description: >-
+                      Deletes the savepoints of stops older than this. With `savepoints`, both must
+                      hold.
+                    format: int32
+                    maximum: 731.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  savepoints:
+                    description: >-
+                      Deletes the savepoints of all but this many of the newest stops. The default
+                      deletes none.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                 type: object
               retryNonce:
                 description: Change this number to try the same spec again.
@@ -615,6 +763,38 @@ spec:
                   allowNonRestoredState:
                     description: Whether the new version may leave the waived operators unclaimed.
                     type: boolean
+                  approvers:
+                    description: Who approved its plan.
+                    items:
+                      type: string
+                    type: array
+                  bounds:
+                    description: >-
+                      What policies let it reach. A later change of theirs must not strand a stopped
+                      job.
+                    items:
+                      properties:
+                        "on":
+                          description: What it limits.
+                          enum:
+                          - savepoints
+                          - jars
+                          - addresses
+                          type: string
+                        policy:
+                          description: The policy that sets it.
+                          type: string
+                        prefixes:
+                          description: The URI prefixes that it allows.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - "on"
+                      - policy
+                      - prefixes
+                      type: object
+                    type: array
                   claim:
                     description: Names the job, which no other resource may work on meanwhile.
                     type: string
@@ -720,10 +900,37 @@ spec:
                     description: The job that was found. A restore may find none.
                     nullable: true
                     type: string
-                  phaseStartedAt:
-                    description: When its phase began.
-                    format: date-time
-                    type: string
+                  phases:
+                    description: When each of its phases began.
+                    items:
+                      properties:
+                        at:
+                          description: When it began.
+                          format: date-time
+                          type: string
+                        phase:
+                          description: The phase.
+                          enum:
+                          - Pending
+                          - Checking
+                          - AwaitingApproval
+                          - Stopping
+                          - Verifying
+                          - Restoring
+                          - Confirming
+                          - RollingBack
+                          - Succeeded
+                          - Checked
+                          - Suspended
+                          - Refused
+                          - RolledBack
+                          - Failed
+                          type: string
+                      required:
+                      - at
+                      - phase
+                      type: object
+                    type: array
                   previous:
                     description: The version of that job, where the target does not tell it.
                     type: object
@@ -811,7 +1018,6 @@ spec:
                 - id
                 - inputs
                 - newJobId
-                - phaseStartedAt
                 - purpose
                 - role
                 - rollbackJobId
@@ -895,6 +1101,10 @@ spec:
                       description: The ID of the operator concerned, as 32 hex digits.
                       nullable: true
                       type: string
+                    policy:
+                      description: The FlinkUpgradePolicy that it comes from.
+                      nullable: true
+                      type: string
                     severity:
                       description: "`Error` stops the upgrade. `Warning` and `Info` do not."
                       enum:
@@ -921,6 +1131,11 @@ spec:
                 items:
                   description: How one attempt ended.
                   properties:
+                    approvers:
+                      description: Who approved its plan.
+                      items:
+                        type: string
+                      type: array
                     attempt:
                       description: The attempt's number.
                       format: int64
@@ -953,6 +1168,7 @@ spec:
                       enum:
                       - Pending
                       - Checking
+                      - AwaitingApproval
                       - Stopping
                       - Verifying
                       - Restoring
@@ -1042,6 +1258,136 @@ spec:
                 description: The ID of the job that this resource follows.
                 nullable: true
                 type: string
+              lastRecord:
+                description: A summary of the newest one.
+                nullable: true
+                properties:
+                  freshness:
+                    description: How stale the output got.
+                    properties:
+                      normalDelay:
+                        description: "How old committed output gets while the job runs: a checkpoint's interval and duration."
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a length of time such as 90s, 10m or 1h30m
+                          rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
+                      normalMet:
+                        description: Whether the normal delay is within the objective.
+                        nullable: true
+                        type: boolean
+                      objective:
+                        description: "`spec.freshness.objective` at the time."
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a length of time such as 90s, 10m or 1h30m
+                          rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
+                      recoveryDelay:
+                        description: From the snapshot that was restored until the next one completed.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a length of time such as 90s, 10m or 1h30m
+                          rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
+                      recoveryMet:
+                        description: Whether the recovery delay was.
+                        nullable: true
+                        type: boolean
+                    type: object
+                  offsetsCarriedOn:
+                    description: Whether a later snapshot shows every source at or past those positions.
+                    nullable: true
+                    type: boolean
+                  path:
+                    description: Where the newest record is.
+                    type: string
+                  sinkCommits:
+                    description: How many sink commits were pending in it.
+                    format: int64
+                    type: integer
+                  sourcePositions:
+                    description: How many source positions its snapshot holds.
+                    format: int64
+                    type: integer
+                required:
+                - path
+                type: object
+              lastRecovery:
+                description: The last such time.
+                nullable: true
+                properties:
+                  failedAt:
+                    description: When that was.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  failureClass:
+                    description: The Java class of the first of them.
+                    nullable: true
+                    type: string
+                  jobId:
+                    description: The job that came back.
+                    type: string
+                  kind:
+                    description: "`Recovered` from the newest snapshot, `CameBackStale` from an older one, or `CameBackEmpty`."
+                    enum:
+                    - Recovered
+                    - CameBackStale
+                    - CameBackEmpty
+                    type: string
+                  recoveryTime:
+                    description: From the first failure until then.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time such as 90s, 10m or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
+                  restarts:
+                    description: >-
+                      How many failures Flink lists since the recovery before. It keeps the last 16
+                      by default.
+                    format: int32
+                    type: integer
+                  restored:
+                    description: The snapshot that was restored.
+                    nullable: true
+                    properties:
+                      checkpointId:
+                        description: Its checkpoint ID, once it has been read.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      path:
+                        description: The snapshot's directory.
+                        type: string
+                      sizeBytes:
+                        description: The size of its state, once it has been read.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      takenAt:
+                        description: About when it was taken.
+                        format: date-time
+                        nullable: true
+                        type: string
+                    required:
+                    - path
+                    type: object
+                  runningAt:
+                    description: When the job ran again.
+                    format: date-time
+                    type: string
+                required:
+                - jobId
+                - kind
+                - restarts
+                - runningAt
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
@@ -1051,6 +1397,7 @@ spec:
                 enum:
                 - Pending
                 - Checking
+                - AwaitingApproval
                 - Stopping
                 - Verifying
                 - Restoring
@@ -1065,6 +1412,51 @@ spec:
                 - null
                 nullable: true
                 type: string
+              plan:
+                description: A checked plan that waits for an approval or a maintenance window.
+                nullable: true
+                properties:
+                  digest:
+                    description: Of all that was checked. The check before the stop must arrive at the same one.
+                    type: string
+                  id:
+                    description: >-
+                      What an approval must name. No other plan, and no second try of this one, has
+                      this ID.
+                    type: string
+                  interrupts:
+                    description: Whether it stops a healthy job, and so keeps to maintenance windows.
+                    type: boolean
+                  released:
+                    description: Whether the wait is over, and the second check has yet to end.
+                    type: boolean
+                  sha256:
+                    description: The SHA-256 of the jar that was checked.
+                    nullable: true
+                    type: string
+                  traits:
+                    description: What may make a policy ask for approval.
+                    items:
+                      enum:
+                      - DropsState
+                      - HasWarnings
+                      - ChangesFlink
+                      - Restores
+                      - KeepsRestarting
+                      type: string
+                    type: array
+                required:
+                - digest
+                - id
+                type: object
+              records:
+                description: The directory of this resource's records.
+                nullable: true
+                type: string
+              recoveries:
+                description: How often it was seen to come back between attempts.
+                format: int64
+                type: integer
               savepoint:
                 description: "The latest attempt's savepoint: the trial until the job has stopped, then the final one."
                 nullable: true
@@ -1120,14 +1512,21 @@ spec:
                 description: The `restoreFrom` that is spent, and starts nothing again.
                 nullable: true
                 properties:
+                  latest:
+                    description: The newest sound snapshot that the records in `savepoint.directory` lead to.
+                    type: boolean
                   path:
-                    description: The directory of a savepoint or a retained checkpoint.
+                    description: >-
+                      The directory of a savepoint or a retained checkpoint. It is spent once the job
+                      runs.
                     maxLength: 4096
                     minLength: 1
+                    nullable: true
                     type: string
-                required:
-                - path
                 type: object
+                x-kubernetes-validations:
+                - message: "give exactly one of path and latest: true"
+                  rule: has(self.path) != (has(self.latest) && self.latest)
               suspendedAt:
                 description: The savepoint from which a suspended job resumes.
                 nullable: true
@@ -1152,6 +1551,35 @@ spec:
                     type: string
                 required:
                 - path
+                type: object
+              watch:
+                description: What the job is compared with between attempts.
+                nullable: true
+                properties:
+                  alarm:
+                    description: A recovery that lost state. It stays until an attempt ends well.
+                    enum:
+                    - Recovered
+                    - CameBackStale
+                    - CameBackEmpty
+                    - null
+                    nullable: true
+                    type: string
+                  checkpointId:
+                    description: It has completed this checkpoint, so to restore an earlier one is to go back.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  jobId:
+                    description: The job that ran then.
+                    type: string
+                  since:
+                    description: What the job did before this is on record.
+                    format: date-time
+                    type: string
+                required:
+                - jobId
+                - since
                 type: object
               wayBack:
                 description: >-

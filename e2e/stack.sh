@@ -18,6 +18,7 @@ usage() {
 usage: stack.sh [--only PART,...] run COMMAND...   start, run the command, stop
        stack.sh [--only PART,...] up               start, and print the variables to eval
        stack.sh down                               stop the stack that SAVEGATE_E2E_DIR names
+       stack.sh kill-taskmanager|start-taskmanager 1.20|2.3
 
 Parts: kubernetes, s3, flink-1.20, flink-2.3. The default is all of them.
 With SAVEGATE_E2E_KEEP=1 the directory, and so every log, is kept after the stop.
@@ -63,7 +64,7 @@ down() {
   trap '' HUP INT TERM
   disown -a
   if [[ -n $command_pid ]]; then kill -KILL -- "-$command_pid" 2>/dev/null || true; fi
-  kill_servers
+  kill_servers .
   if [[ -n ${SAVEGATE_E2E_KEEP:-} ]]; then
     echo "Kept $SAVEGATE_E2E_DIR" >&2
   else
@@ -87,6 +88,8 @@ case ${1:-} in
     cat "$SAVEGATE_E2E_DIR/env"
     ;;
   down) down ;;
+  kill-taskmanager) kill_servers "flink-${2:?}-taskmanager" ;;
+  start-taskmanager) start_flink_server "${2:?}" taskmanager ;;
   run)
     (($# >= 2)) || usage
     up

@@ -2,13 +2,15 @@
 # Fetches what the tests and the demo need into $SAVEGATE_TOOLS, without root. What is there already is kept.
 #
 # usage: tools.sh [PART...]    Parts: kubernetes helm s3 flink-1.20 flink-2.3 avro java lint, which are
-#                              the default; and images, python and node, for the tests on real pods.
+#                              the default; kafka, broker, lake, catalog and lua, for the tests that need
+#                              them; and images, python and node, for the tests on real pods.
 set -euo pipefail
 e2e=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=e2e/common.sh
 . "$e2e/common.sh"
 
 programs=()
+hadoop=(org.apache.hadoop:hadoop-client-{api,runtime}:3.4.1)
 
 # need COMMAND PACKAGE...: asks for conda-forge packages unless the machine has the command.
 need() { have "$1" || programs+=("${@:2}"); }
@@ -88,18 +90,26 @@ maven() {
     "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:$1" -DoutputDirectory=out "${@:2}"
 }
 
-download_avro() {
+# download_jars GROUP:ARTIFACT:VERSION[:CLASSIFIER]...: with all that they need.
+download_jars() {
+  local jar group artifact version classifier dependencies=
+  for jar in "$@"; do
+    IFS=: read -r group artifact version classifier <<<"$jar"
+    dependencies+="<dependency><groupId>$group</groupId><artifactId>$artifact</artifactId>"
+    dependencies+="<version>$version</version><classifier>$classifier</classifier></dependency>"
+  done
   cat >pom.xml <<END
 <project>
   <modelVersion>4.0.0</modelVersion>
-  <groupId>dev.savegate</groupId><artifactId>avro</artifactId><version>1</version>
-  <dependencies>
-    <dependency><groupId>org.apache.flink</groupId><artifactId>flink-avro</artifactId><version>$1</version></dependency>
-  </dependencies>
+  <groupId>dev.savegate</groupId><artifactId>jars</artifactId><version>1</version>
+  <dependencies>$dependencies</dependencies>
 </project>
 END
-  maven copy-dependencies -DincludeScope=runtime -DexcludeArtifactIds=slf4j-api,jsr305
+  maven copy-dependencies -DincludeScope=runtime -DexcludeArtifactIds="${provided:-}"
 }
+
+# Flink has some of them already.
+download_job_jars() { provided=slf4j-api,jsr305 download_jars "$@"; }
 
 # Unpacked, not installed, so that no service is enabled and the machine is unchanged.
 unpack_debs() {
@@ -162,11 +172,12 @@ for part in "${parts[@]}"; do
       need_jdk
       [[ -d $home ]] || has_pip || programs+=(python=3.11 pip)
       ;;
-    avro)
+    avro | kafka | broker | lake | catalog)
       need_jdk
       need_maven
       ;;
     java) need_jdk ;;
+    lua) have lua5.1 || [[ $(lua -v 2>&1) == 'Lua 5.1'* ]] || programs+=(lua=5.1) ;;
     images) need jq jq ;;
     python) ;;
     node)
@@ -194,8 +205,15 @@ for part in "${parts[@]}"; do
     python) provide "$SAVEGATE_TOOLS/python" download_python "$(flink_release 2.3)" ;;
     node) provide "$SAVEGATE_TOOLS/node" download_container_runtime ;;
     avro)
-      provide "$SAVEGATE_TOOLS/jars/avro-1.20" download_avro 1.20.3
-      provide "$SAVEGATE_TOOLS/jars/avro-2.3" download_avro 2.3.0
+      provide "$SAVEGATE_TOOLS/jars/avro-1.20" download_job_jars org.apache.flink:flink-avro:1.20.3
+      provide "$SAVEGATE_TOOLS/jars/avro-2.3" download_job_jars org.apache.flink:flink-avro:2.3.0
+      ;;
+    kafka) provide "$SAVEGATE_TOOLS/jars/kafka" maven copy -Dartifact=org.apache.flink:flink-sql-connector-kafka:5.1.0-2.3 ;;
+    broker) provide "$SAVEGATE_TOOLS/jars/broker" download_jars org.apache.kafka:kafka_2.13:4.2.0 ;;
+    lake) provide "$SAVEGATE_TOOLS/jars/lake" download_job_jars org.apache.iceberg:iceberg-flink-runtime-1.20:1.10.1 "${hadoop[@]}" ;;
+    catalog)
+      provide "$SAVEGATE_TOOLS/jars/catalog" download_jars org.apache.iceberg:iceberg-core:1.10.1{,:tests} \
+        org.eclipse.jetty:jetty-servlet:11.0.26 "${hadoop[@]}"
       ;;
   esac
 done

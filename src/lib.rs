@@ -1,24 +1,29 @@
 //! Savegate upgrades a running Apache Flink job without letting it forget anything.
 //!
 //! The product is the `savegate` binary and its resources, so the library offers only [`run`].
-//! Modules depend on those listed below them, and the last four do no I/O:
+//! Modules depend on those listed below them, and the last five do no I/O:
 //!
 //! | Module | Its job |
 //! |---|---|
 //! | `cli` | Arguments, and what people read |
 //! | `controller` | Observe, ask `upgrade`, store the status, perform the one effect |
+//! | `evidence` | The record of an attempt or a recovery, and where it goes |
 //! | `target` | Stop, start and observe, for each way of running Flink |
-//! | `probe`, `flink`, `storage` | Clients: the Java probe, Flink's REST API, object stores |
+//! | `probe`, `flink`, `storage`, `connector` | Clients: the Java probe, Flink, object stores, Kafka and Iceberg |
 //! | `upgrade` | The protocol of one attempt |
+//! | `policy` | What a platform team's rules make of an upgrade |
 //! | `gate` | Whether a version can take over a savepoint |
 //! | `savepoint` | Bytes to types |
 //! | `api` | The resource types |
 
 mod api;
 mod cli;
+mod connector;
 mod controller;
+mod evidence;
 mod flink;
 mod gate;
+mod policy;
 mod probe;
 mod savepoint;
 mod storage;

@@ -105,7 +105,8 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          cp crds/*.yaml dist
+          cp crds/*.yaml docs/record.schema.json dist
+          packaging/krew/manifest.sh "$VERSION" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" dist/savegate-*-*.tar.gz >dist/savegate.yaml
           sums=$(cd dist && sha256sum -- *)
           echo "$sums" >dist/SHA256SUMS
           gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes

@@ -18,9 +18,34 @@ watchNamespaces: []
 # URI prefixes that resources may name besides object stores and https, such as http://artifacts.build.svc
 allow: []
 
+# How often each job is looked at between attempts, to record its recoveries. 0s for never.
+watchInterval: 10s
+
+# An OpenLineage server. Put OPENLINEAGE_API_KEY in envFrom.
+lineageUrl: ""
+
 crds:
-  # Turn this off in every release but one. The definitions stay when the chart is uninstalled.
+  # With the definitions come the admission policies. Turn this off in every release but one.
+  # The definitions stay when the chart is uninstalled.
   install: true
+
+# Admission policies for what has the label savegate.dev/guarded: "true", or is in a namespace that has.
+guard:
+  # deny, warn, audit, or "off".
+  mode: deny
+  # Users and groups that it lets through, such as the service accounts of other releases.
+  exempt: []
+  # The name of the service account of Apache's operator.
+  operatorServiceAccount: flink-operator
+
+approvals:
+  # Whoever may edit an upgrade may not approve it, not even a cluster administrator.
+  independent: false
+  # These apply what is in Git, where an author could put an approval of their own.
+  neverFrom:
+    - system:serviceaccount:argocd:argocd-application-controller
+    - system:serviceaccount:flux-system:kustomize-controller
+    - system:serviceaccount:flux-system:helm-controller
 
 rbac:
   create: true

@@ -4,7 +4,10 @@
 #
 # PACKAGE-next is PACKAGE with the files of src/PACKAGE-next in the place of their namesakes.
 #
-# usage: build.sh 1.20|2.3 [counter|table|table-next]
+# The packages kafka and lake are jobs whose connectors stay outside their jars, and broker and catalog
+# are the servers for those. Their libraries are in $SAVEGATE_TOOLS/jars/PACKAGE.
+#
+# usage: build.sh 1.20|2.3 [PACKAGE]
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 # shellcheck source=e2e/common.sh
@@ -13,7 +16,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 version=${1:?usage: build.sh 1.20|2.3 [PACKAGE]}
 package=${2:-counter}
 home=$(flink_home "$version")
-[[ -d src/$package ]] || die "there is no package $PWD/src/$package"
+[[ -d src/$package || -d src-$version/$package ]] || die "there is no package $package for Flink $version"
 
 digest=$(find build.sh ../*.sh src "src-$version" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)
 jar=$SAVEGATE_TOOLS/jobs/${digest:0:12}/$package-$version.jar
@@ -39,8 +42,14 @@ if [[ $package == table ]]; then
   rm -rf "$scratch/classes"/{META-INF/MANIFEST.MF,META-INF/versions,module-info.class}
 fi
 
+libraries=$home/lib/\*
+case $package in
+  kafka | lake) ../tools.sh "$package" >&2 && libraries+=":$SAVEGATE_TOOLS/jars/$package/*" ;;
+  broker | catalog) ../tools.sh "$package" >&2 && libraries="$SAVEGATE_TOOLS/jars/$package/*" ;;
+esac
+
 manifest=()
-if [[ -f src/$package/Main.java ]]; then manifest=(--main-class "$package.Main"); fi
+if [[ -f src/$package/Main.java || -f src-$version/$package/Main.java ]]; then manifest=(--main-class "$package.Main"); fi
 mapfile -t sources < <(find src "src-$version" -path "*/$package/*" -name '*.java')
 for i in "${!sources[@]}"; do
   replacement=src/$variant/${sources[i]##*/}
@@ -48,7 +57,7 @@ for i in "${!sources[@]}"; do
 done
 # The path and classfile lints are about Flink's own jars.
 javac -J-XX:TieredStopAtLevel=1 -Xlint:all,-path,-classfile -Werror -proc:none -encoding UTF-8 \
-  -classpath "$home/lib/*:$scratch/classes" -sourcepath "src:src-$version" -d "$scratch/classes" "${sources[@]}" >&2
+  -classpath "$libraries:$scratch/classes" -sourcepath "src:src-$version" -d "$scratch/classes" "${sources[@]}" >&2
 jar --create --file "$scratch/job.jar" "${manifest[@]}" -C "$scratch/classes" .
 mv "$scratch/job.jar" "$jar"
 echo "$jar"

@@ -43,7 +43,7 @@ END
 }
 
 start_flink() {
-  local dir=$SAVEGATE_E2E_DIR/flink-$1 home port role
+  local dir=$SAVEGATE_E2E_DIR/flink-$1 home port
   home=$(flink_home "$1")
   port=$(free_port)
   mkdir -p "$dir"/{conf,log,plugins,tmp}
@@ -58,13 +58,18 @@ start_flink() {
     cp -s "$SAVEGATE_TOOLS/jars/s3-$1"/*.jar "$dir/plugins/s3"
   fi
 
-  use_jdk_on_path
-  for role in jobmanager taskmanager; do
-    start_server "flink-$1-$role" env -u FLINK_LIB_DIR -u FLINK_OPT_DIR -u HADOOP_CLASSPATH \
-      FLINK_HOME="$home" FLINK_CONF_DIR="$dir/conf" FLINK_PLUGINS_DIR="$dir/plugins" \
-      FLINK_LOG_DIR="$dir/log" FLINK_PID_DIR="$dir/tmp" "$home/bin/$role.sh" start-foreground
-  done
+  start_flink_server "$1" jobmanager
+  start_flink_server "$1" taskmanager
   publish "SAVEGATE_E2E_FLINK_${1/./_}" "http://127.0.0.1:$port"
+}
+
+start_flink_server() {
+  local dir=$SAVEGATE_E2E_DIR/flink-$1 home
+  home=$(flink_home "$1")
+  use_jdk_on_path
+  start_server "flink-$1-$2" env -u FLINK_LIB_DIR -u FLINK_OPT_DIR -u HADOOP_CLASSPATH \
+    FLINK_HOME="$home" FLINK_CONF_DIR="$dir/conf" FLINK_PLUGINS_DIR="$dir/plugins" \
+    FLINK_LOG_DIR="$dir/log" FLINK_PID_DIR="$dir/tmp" "$home/bin/$2.sh" start-foreground
 }
 
 has_taskmanager() { [[ $(http "$1/overview") == *'"taskmanagers":1'* ]]; }

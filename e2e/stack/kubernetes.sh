@@ -11,6 +11,12 @@ start_kubernetes() {
   echo "$token,admin,admin,system:masters" >"$dir/tokens.csv"
   openssl ecparam -name prime256v1 -genkey -noout -out "$dir/accounts.key"
 
+  cat >"$dir/audit.yaml" <<END
+apiVersion: audit.k8s.io/v1
+kind: Policy
+rules: [{level: Metadata, verbs: [patch, delete], resources: [{group: apps}]}]
+END
+
   start_server etcd etcd --data-dir "$dir/etcd" --unsafe-no-fsync --logger zap \
     --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
     --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer"
@@ -18,6 +24,7 @@ start_kubernetes() {
   start_server kube-apiserver kube-apiserver --etcd-servers "$etcd" --cert-dir "$dir" \
     --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port "$port" \
     --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
+    --audit-policy-file "$dir/audit.yaml" --audit-log-path "$SAVEGATE_E2E_DIR/logs/audit.log" \
     --authorization-mode RBAC --token-auth-file "$dir/tokens.csv" \
     --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$dir/accounts.key" --service-account-signing-key-file "$dir/accounts.key"

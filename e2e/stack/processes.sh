@@ -49,9 +49,11 @@ await_server() {
 }
 
 # Their state is thrown away, so there is nothing to gain from a graceful stop.
+# kill_servers PATTERN
 kill_servers() {
-  local pid started
-  while read -r _ pid started; do
+  local name pid started
+  while read -r name pid started; do
+    [[ $name =~ $1 ]] || continue
     if is_running "$pid" "$started"; then kill -KILL -- "-$pid" "$pid" 2>/dev/null || true; fi
     for _ in {1..100}; do
       is_running "$pid" "$started" || break

@@ -17,12 +17,19 @@ mod savepoint;
 
 #[path = "../../src/api"]
 mod api {
+    mod bound;
     mod finding;
     mod period;
 
+    pub use bound::{Bound, Reach};
     pub(crate) use finding::codes;
     pub use finding::{Finding, Severity, Waiver};
     pub use period::Period;
+}
+
+#[path = "../../src/connector/kafka"]
+mod kafka {
+    pub mod wire;
 }
 
 #[path = "../../src/flink"]

@@ -7,7 +7,8 @@ use url::Url;
 use crate::api::Period;
 use crate::flink::text::{flink_millis, root_cause};
 use crate::gate::{self, Backend, Case, Format, Report};
-use crate::savepoint::{HeaderKind, Metadata, Snapshot};
+use crate::kafka::wire;
+use crate::savepoint::{Connectors, Cursor, HeaderKind, Metadata, Snapshot};
 use crate::serialization;
 use crate::storage::{Access, Location};
 
@@ -27,6 +28,8 @@ fn with_inline_headers(bytes: &[u8]) -> Option<Snapshot> {
     assert_eq!(snapshot.operators.len(), headers.len());
     for (operator, extents) in snapshot.operators.iter_mut().zip(headers) {
         operator.keyed_states_complete = true;
+        let streams = Vec::from_iter(extents.lists.iter().map(|it| (it, it.stream.within(bytes))));
+        Connectors::default().add(operator.id, &streams, extents.coordinator.map(|it| &bytes[it]));
         for (kind, extents) in
             [(HeaderKind::Keyed, extents.keyed), (HeaderKind::Operator, extents.operator)]
         {
@@ -53,6 +56,14 @@ pub fn header(bytes: &[u8]) {
 pub fn java(bytes: &[u8]) {
     let start = bytes.windows(2).position(|pair| pair == [0xac, 0xed]).unwrap_or_default();
     assert!(serialization::constants(&bytes[start..]).unwrap_or_default() <= bytes.len());
+}
+
+pub fn kafka(bytes: &[u8]) {
+    let answer = || Cursor::new(bytes);
+    assert!(wire::leaders(&mut answer()).unwrap_or_default().len() <= bytes.len());
+    assert!(wire::offsets(&mut answer()).unwrap_or_default().len() <= bytes.len());
+    let _ = (wire::coordinator(&mut answer()), wire::transaction(&mut answer()));
+    let _ = wire::sasl_step(&mut answer());
 }
 
 /// Two lines: a prefix for `--allow`, and a location.

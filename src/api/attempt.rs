@@ -7,7 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{OnFailure, Period, Phase, SavepointFormat, SnapshotRef, Spec, Version, is_default};
+use super::{
+    Bound, OnFailure, Period, Phase, SavepointFormat, SnapshotRef, Spec, Version, is_default,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -26,8 +28,15 @@ pub struct Attempt {
     pub target_revision: Option<String>,
     /// When the attempt began.
     pub started_at: MicroTime,
-    /// When its phase began.
-    pub phase_started_at: MicroTime,
+    /// When each of its phases began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub phases: Vec<PhaseStart>,
+    /// What policies let it reach. A later change of theirs must not strand a stopped job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bounds: Vec<Bound>,
+    /// Who approved its plan.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<String>,
     /// When it set out to stop the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub down_since: Option<MicroTime>,
@@ -70,6 +79,14 @@ pub struct Attempt {
     /// What the current step has done and seen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: StepProgress,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PhaseStart {
+    /// The phase.
+    pub phase: Phase,
+    /// When it began.
+    pub at: MicroTime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -1,20 +1,25 @@
-//! The CustomResourceDefinition, as `crds/` holds it.
+//! The CustomResourceDefinitions, as `crds/` holds them.
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::FlinkJobUpgrade;
+use super::{FlinkJobUpgrade, FlinkUpgradeApproval, FlinkUpgradePolicy};
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
-pub fn definition() -> Value {
-    let mut crd = json!(FlinkJobUpgrade::crd());
-    if let Some(schema) = crd.pointer_mut(SCHEMA) {
-        unwrap_descriptions(schema);
-        // kstatus takes a resource without a status for finished, so Helm would not wait.
-        schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
-    }
-    crd
+/// Each definition, with the plural of its kind.
+pub fn definitions() -> [(String, Value); 3] {
+    [FlinkJobUpgrade::crd(), FlinkUpgradePolicy::crd(), FlinkUpgradeApproval::crd()].map(|crd| {
+        let mut value = json!(crd);
+        if let Some(schema) = value.pointer_mut(SCHEMA) {
+            unwrap_descriptions(schema);
+            // kstatus takes a resource without a status for finished, so Helm would not wait.
+            if let Some(status) = schema.pointer_mut("/properties/status") {
+                status["default"] = json!({"observedGeneration": -1});
+            }
+        }
+        (crd.spec.names.plural, value)
+    })
 }
 
 /// Joins the lines of doc comments, which `kubectl explain` wraps by itself.
@@ -47,14 +52,18 @@ mod tests {
 
     #[test]
     fn every_field_has_a_description() {
-        assert_eq!(undescribed("", definition().pointer(SCHEMA).unwrap()), [""; 0]);
+        for (plural, definition) in definitions() {
+            assert_eq!(undescribed(&plural, definition.pointer(SCHEMA).unwrap()), [""; 0]);
+        }
     }
 
     #[test]
-    fn the_committed_file_matches_the_types() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/crds/flinkjobupgrades.yaml");
-        let committed: Value =
-            serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-        assert!(committed == definition(), "crds/ has drifted: run `make crds`");
+    fn the_committed_files_match_the_types() {
+        for (plural, definition) in definitions() {
+            let path = format!("{}/crds/{plural}.yaml", env!("CARGO_MANIFEST_DIR"));
+            let committed: Value =
+                serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+            assert!(committed == definition, "crds/ has drifted: run `make crds`");
+        }
     }
 }

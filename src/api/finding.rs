@@ -20,6 +20,9 @@ pub struct Finding {
     /// The name of the state concerned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<String>,
+    /// The FlinkUpgradePolicy that it comes from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
     /// What is wrong, and what would be lost.
     pub message: String,
     /// What to do about it.
@@ -44,6 +47,7 @@ impl Finding {
             operator_id: None,
             uid: None,
             state: None,
+            policy: None,
             message: message.into(),
             fix: None,
         }

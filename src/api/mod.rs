@@ -1,25 +1,35 @@
 //! The resource types, from which `crds/` is generated.
 
+mod approval;
 mod attempt;
+mod bound;
 mod crd;
+mod data;
 mod finding;
 mod period;
+mod policy;
 mod request;
 mod spec;
 mod status;
+mod summary;
 mod target;
 mod version;
 
+pub use approval::*;
 pub use attempt::*;
-pub use crd::definition;
+pub use bound::{Bound, Reach};
+pub use crd::definitions;
+pub use data::*;
 pub(crate) use finding::codes;
 pub use finding::{Finding, Severity, Waiver};
 pub use period::Period;
+pub use policy::*;
 pub use request::*;
 pub use spec::*;
 pub use status::*;
+pub use summary::*;
 pub use target::*;
-pub use version::Version;
+pub use version::{Version, line_of};
 
 /// The schema of an object that the API server stores as it is.
 fn free_form(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use k8s_openapi::jiff::SignedDuration;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,11 @@ impl Period {
 
     pub const fn millis(millis: i64) -> Self {
         Self(SignedDuration::from_millis(millis))
+    }
+
+    /// In whole milliseconds, and never negative, since the two may be of different clocks.
+    pub fn between(start: Timestamp, end: Timestamp) -> Self {
+        Self::millis((end.as_millisecond() - start.as_millisecond()).max(0))
     }
 }
 

@@ -4,7 +4,10 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Period, Status, TargetSpec, Version, Waiver, is_default};
+use super::{
+    ConnectorAccess, FreshnessSpec, KafkaAccess, Period, RestoreFrom, Retention, Status,
+    TargetSpec, Version, Waiver, is_default,
+};
 
 /// The job to upgrade, and its next version.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -85,9 +88,32 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
     /// Starts `to` from a snapshot, through the gate, if the job is down or failing. It never
-    /// rewinds a healthy job, and it is spent once the job runs.
+    /// rewinds a healthy job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<RestoreFrom>,
+    /// The brokers and catalogs against which a snapshot is checked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub connectors: ConnectorAccess,
+    /// What the delays in the records are judged against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub freshness: Option<FreshnessSpec>,
+    /// When records, logs and savepoints expire. By default, none does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retention: Retention,
+    /// Who answers for the job. Records and lineage events name them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub owner: Option<String>,
+}
+
+impl Spec {
+    /// The servers that it names by their address.
+    pub fn addresses(&self) -> Vec<String> {
+        let flink = self.target.session.iter().filter_map(|session| session.url.clone());
+        let brokers = self.connectors.kafka.iter().flat_map(KafkaAccess::urls);
+        let catalogs = self.connectors.iceberg.iter().map(|table| table.catalog.clone());
+        flink.chain(brokers).chain(catalogs).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -156,11 +182,4 @@ pub enum OnFailure {
     #[default]
     Rollback,
     Hold,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RestoreFrom {
-    /// The directory of a savepoint or a retained checkpoint.
-    #[schemars(length(min = 1, max = 4096))]
-    pub path: String,
 }

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Attempt, Finding, Period, RestoreFrom, TargetSpec, Version, Waiver, is_default,
+    Answer, Attempt, Finding, Period, Plan, RecordSummary, Recovery, RestoreFrom, TargetSpec,
+    Version, Waiver, Watch, is_default,
 };
 
 /// What happened, and what is under way.
@@ -60,6 +61,24 @@ pub struct Status {
     /// The answer to the latest request in the annotation `savegate.dev/request`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
+    /// A checked plan that waits for an approval or a maintenance window.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Plan>,
+    /// The directory of this resource's records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub records: Option<String>,
+    /// A summary of the newest one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_record: Option<RecordSummary>,
+    /// What the job is compared with between attempts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Watch>,
+    /// How often it was seen to come back between attempts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recoveries: i64,
+    /// The last such time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_recovery: Option<Recovery>,
     /// The last ten attempts, the newest last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 10))]
@@ -70,6 +89,7 @@ pub struct Status {
 pub enum Phase {
     Pending,
     Checking,
+    AwaitingApproval,
     Stopping,
     Verifying,
     Restoring,
@@ -161,6 +181,9 @@ pub struct Outcome {
     /// The time from the stop until all tasks ran steadily again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub downtime: Option<Period>,
+    /// Who approved its plan.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<String>,
     /// The job that it found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous_job_id: Option<String>,

@@ -63,11 +63,7 @@ impl Version {
 
     /// Whether a release such as `2.3.0` is of the line that the version is meant for.
     pub fn suits(&self, release: &str) -> bool {
-        let line = |text: &str| {
-            let numbers = text.trim_start_matches('v').split(['.', '_', '-']);
-            numbers.take(2).map(str::to_owned).collect::<Vec<_>>()
-        };
-        self.flink_version.as_deref().is_none_or(|wanted| line(wanted) == line(release))
+        self.flink_version.as_deref().is_none_or(|wanted| line_of(wanted) == line_of(release))
     }
 
     /// Whether both name the same job. A digest counts only where both have one.
@@ -87,6 +83,11 @@ impl Version {
             && self.configuration() == other.configuration()
             && rest(self) == rest(other)
     }
+}
+
+/// The first two numbers of a Flink version, however it is written.
+pub fn line_of(version: &str) -> Vec<&str> {
+    version.trim_start_matches('v').split(['.', '_', '-']).take(2).collect()
 }
 
 fn flatten(prefix: &str, map: &Map<String, Value>, flat: &mut BTreeMap<String, String>) {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::output::{self, Format, printable, table};
+use super::output::{Format, printable, table};
 use crate::api::Finding;
 use crate::gate::Comparison;
 
@@ -23,10 +23,7 @@ impl Outcome {
 
     pub fn print(&self, format: Format) -> ExitCode {
         let code = if self.refused { ExitCode::FAILURE } else { ExitCode::SUCCESS };
-        match format {
-            Format::Json => output::print_json(self, code),
-            Format::Table => output::print(&self.text(), code),
-        }
+        format.print(self, || self.text(), code)
     }
 
     fn text(&self) -> String {

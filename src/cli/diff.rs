@@ -70,10 +70,7 @@ impl Diff {
         };
         let comparison = Comparison::new(&a.snapshot, &b.snapshot);
         let code = ExitCode::from(u8::from(!comparison.differences.is_empty()));
-        match self.output {
-            Format::Json => output::print_json(&comparison, code),
-            Format::Table => output::print(&comparison.text(&a, &b), code),
-        }
+        self.output.print(&comparison, || comparison.text(&a, &b), code)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::output::{self, Format, printable, size, table};
 use super::place::locate;
 use super::summary::{Operator, headline};
-use crate::savepoint::{SnapshotKind, StateFile};
+use crate::savepoint::{Connectors, OperatorId, SnapshotKind, StateFile};
 use crate::storage::{Access, Depth, Fault, Loaded, Storage};
 
 #[derive(clap::Args)]
@@ -34,6 +34,8 @@ struct Report<'a> {
     operators: Vec<Operator<'a>>,
     #[serde(serialize_with = "serialize_files")]
     files: &'a [StateFile],
+    #[serde(flatten)]
+    connectors: &'a Connectors,
     files_checked: bool,
     faults: &'a [Fault],
 }
@@ -51,12 +53,8 @@ impl Inspect {
             Err(error) => return output::failure(error),
         };
         let report = Report::new(&loaded, &faults, !self.metadata_only);
-        let code = match self.output {
-            Format::Json => output::print_json(&report, ExitCode::SUCCESS),
-            Format::Table => {
-                output::print(&report.text(&headline(&loaded.snapshot)), ExitCode::SUCCESS)
-            }
-        };
+        let text = || report.text(&headline(&loaded.snapshot));
+        let code = self.output.print(&report, text, ExitCode::SUCCESS);
         match &faults[..] {
             [] => code,
             _ => output::failure(Fault::summarise(&loaded.directory, &faults)),
@@ -76,6 +74,7 @@ impl<'a> Report<'a> {
             master_states: &snapshot.master_states,
             operators: snapshot.operators.iter().map(Operator::new).collect(),
             files: &loaded.files,
+            connectors: &loaded.connectors,
             files_checked,
             faults,
         }
@@ -91,12 +90,37 @@ impl<'a> Report<'a> {
         if !states.is_empty() {
             sections.push(table(["OPERATOR", "STATE", "KIND", "KEY", "TYPE"], states));
         }
+        let connectors = self.connector_rows();
+        if !connectors.is_empty() {
+            sections.push(table(["CONNECTOR", "SUBTASK", "HOLDS"], connectors));
+        }
         if !self.master_states.is_empty() {
             sections
                 .push(format!("Master states: {}\n", printable(&self.master_states.join(", "))));
         }
         sections.push(self.verdict());
         sections.join("\n")
+    }
+
+    fn connector_rows(&self) -> Vec<[String; 3]> {
+        let row = |id: OperatorId, subtask: Option<i32>, what: String| {
+            let operator = self.operators.iter().find(|operator| operator.id == id);
+            let subtask = subtask.map_or("-".into(), |index| index.to_string());
+            [operator.map(Operator::label).unwrap_or_default(), subtask, what]
+        };
+        let Connectors { source_positions, sink_commits, unknown_connectors } = self.connectors;
+        let positions = source_positions.iter().map(|it| {
+            row(
+                it.operator,
+                it.subtask,
+                format!("next {} of {}", it.item.progress().1, it.item.split()),
+            )
+        });
+        let commits = sink_commits
+            .iter()
+            .map(|it| row(it.operator, it.subtask, format!("to commit: {}", it.item)));
+        let unknown = unknown_connectors.iter().map(|id| row(*id, None, "unknown".into()));
+        positions.chain(commits).chain(unknown).collect()
     }
 
     fn verdict(&self) -> String {

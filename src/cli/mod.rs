@@ -1,18 +1,28 @@
 //! Arguments, and what people read.
 
+mod approve;
+mod audit;
 mod check;
 mod check_report;
+mod cluster;
+mod completion;
 mod controller;
 mod diff;
+mod generated;
 mod inspect;
 mod output;
 mod place;
+mod records;
 mod request;
+mod status;
 mod summary;
+mod upgrade;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::api::Verb;
 
@@ -37,9 +47,23 @@ enum Command {
     /// Compare the operators and states of two savepoints or checkpoints
     #[command(after_help = "Exit code: 0 same, 1 different, unsound or unreadable, 2 bad usage")]
     Diff(diff::Diff),
+    /// Write a FlinkJobUpgrade, or apply it and follow its phases
+    Upgrade(Box<upgrade::Upgrade>),
+    /// Show where upgrades stand
+    Status(status::Args),
+    /// Approve the checked plan that a policy holds back
+    Approve(approve::Approve),
+    /// List the Flink jobs that are unguarded, or one edit from an empty start
+    Audit(audit::Audit),
+    /// Tell the story of an upgrade or a recovery
+    Explain(records::Explain),
+    /// List and search the records and logs of a job
+    History(records::History),
+    /// List the checkpoints and savepoints of a job
+    Ls(records::Ls),
     /// Try a resource's spec again, and follow the attempt
     Retry(request::Args),
-    /// Give up the attempt under way; once the job has stopped, onFailure applies
+    /// Give up the attempt or the plan that waits; once the job has stopped, onFailure applies
     Abort(request::Args),
     /// Go back to the previous version: with the current state, or from its last savepoint if the
     /// job is down or failing
@@ -47,12 +71,22 @@ enum Command {
     /// Take a savepoint of a resource's job, verify it and print its path
     Savepoint(request::Args),
     /// Print the CustomResourceDefinitions
-    Crds,
+    Crds(generated::Crds),
+    /// Print the JSON Schema of a record
+    RecordSchema,
+    /// Print a script that completes savegate's commands in a shell
+    Completion { shell: clap_complete::Shell },
 }
 
 /// Runs the `savegate` command with the arguments of this process.
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.first().is_some_and(|it| Path::new(it).ends_with(completion::KUBECTL_COMPLETER)) {
+        let typed: Vec<_> = words[1..].iter().map(|it| it.to_string_lossy().into()).collect();
+        return completion::complete_for_kubectl(&Cli::command(), &typed);
+    }
+    put_command_first(&mut words);
+    let cli = Cli::parse_from(words);
     // Several dependencies use rustls, which panics when it has to choose a provider itself.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match tokio::runtime::Runtime::new() {
@@ -64,18 +98,41 @@ pub fn run() -> ExitCode {
     }
 }
 
+/// As with kubectl, the flags that choose a cluster may come before the command.
+fn put_command_first(words: &mut [OsString]) {
+    const FLAGS: [&str; 6] =
+        ["-n", "--namespace", "--context", "--kubeconfig", "--as", "--as-group"];
+    let mut index = 1;
+    while let Some(word) = words.get(index).and_then(|word| word.to_str()) {
+        match word.split_once('=') {
+            Some((flag, _)) if FLAGS.contains(&flag) => index += 1,
+            None if FLAGS.contains(&word) => index += 2,
+            _ => return words[1..=index].rotate_right(1),
+        }
+    }
+}
+
 impl Command {
     async fn run(self) -> ExitCode {
-        match self {
-            Self::Controller(args) => controller::run(args).await,
-            Self::Check(command) => command.run().await,
-            Self::Inspect(command) => command.run().await,
-            Self::Diff(command) => command.run().await,
+        cluster::conclude(match self {
+            Self::Controller(args) => Ok(controller::run(args).await),
+            Self::Check(command) => Ok(command.run().await),
+            Self::Inspect(command) => Ok(command.run().await),
+            Self::Diff(command) => Ok(command.run().await),
+            Self::Upgrade(command) => command.run().await,
+            Self::Status(command) => command.run().await,
+            Self::Approve(command) => command.run().await,
+            Self::Audit(command) => command.run().await,
+            Self::Explain(command) => command.run().await,
+            Self::History(command) => command.run().await,
+            Self::Ls(command) => command.run().await,
             Self::Retry(args) => args.run(Verb::Retry).await,
             Self::Abort(args) => args.run(Verb::Abort).await,
             Self::Rollback(args) => args.run(Verb::Rollback).await,
             Self::Savepoint(args) => args.run(Verb::Savepoint).await,
-            Self::Crds => controller::print_crds(),
-        }
+            Self::Crds(command) => Ok(command.run()),
+            Self::RecordSchema => Ok(generated::print_record_schema()),
+            Self::Completion { shell } => Ok(completion::print_script(shell, Cli::command())),
+        })
     }
 }

@@ -15,6 +15,25 @@ pub enum Format {
     #[default]
     Table,
     Json,
+    Yaml,
+}
+
+impl Format {
+    /// Prints the value, or the text that is meant for people. Passes `code` on unless that fails.
+    pub fn print(
+        self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+        code: ExitCode,
+    ) -> ExitCode {
+        match self {
+            Self::Table => print(&text(), code),
+            Self::Json => print_json(value, code),
+            Self::Yaml => {
+                serde_saphyr::to_string(value).map_or_else(failure, |it| print(&it, code))
+            }
+        }
+    }
 }
 
 /// Prints `text`, and passes `code` on unless that fails.
@@ -22,7 +41,7 @@ pub fn print(text: &str, code: ExitCode) -> ExitCode {
     write_out(code, |out| out.write_all(text.as_bytes()))
 }
 
-pub fn print_json(value: &impl Serialize, code: ExitCode) -> ExitCode {
+fn print_json(value: &impl Serialize, code: ExitCode) -> ExitCode {
     write_out(code, |out| {
         serde_json::to_writer_pretty(&mut *out, value)?;
         writeln!(out)
@@ -44,9 +63,13 @@ fn write_out(code: ExitCode, write: impl FnOnce(&mut Stdout) -> io::Result<()>) 
 
 /// Reports an error, for exit code 1.
 pub fn failure(error: impl Display) -> ExitCode {
-    // With standard error closed, only the exit code can tell.
-    let _ = writeln!(io::stderr(), "error: {}", printable(&error.to_string()));
+    note(&format!("error: {error}"));
     ExitCode::FAILURE
+}
+
+/// A line on standard error. With that closed, only the exit code can tell.
+pub fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
 /// Reports an error, for exit code 2.

@@ -90,6 +90,16 @@ impl Claims {
         )
     }
 
+    /// Whether another resource is at work on the job, or has started it.
+    pub fn is_anothers(&self, resource: &Resource, job_id: &str) -> bool {
+        let key = store::key_of(resource);
+        lock(&self.entries).iter().filter(|(other, _)| **other != key).any(|(_, entry)| {
+            let started = entry.started.as_ref().is_some_and(|(id, _)| id == job_id);
+            entry.held.iter().any(|name| name == job_id)
+                || (started && resource.status.job_id.as_deref() != Some(job_id))
+        })
+    }
+
     pub fn resources(&self) -> Vec<String> {
         lock(&self.entries).keys().cloned().collect()
     }

@@ -10,7 +10,8 @@ const CLEAN_UP_DEADLINE: Duration = Duration::from_secs(10);
 
 pub async fn perform(context: &Context, resource: &Resource, effect: &Effect) -> Result<(), Fault> {
     let Some(attempt) = &resource.status.attempt else { return Ok(()) };
-    let target = context.targets.open(&resource.namespace, &attempt.inputs).await;
+    let targets = context.targets.within(&attempt.bounds);
+    let target = targets.open(&resource.namespace, &attempt.inputs).await;
     let target = target.map_err(Fault::before_sending)?;
     let (flink, job) = (target.flink().map_err(Fault::before_sending), attempt.subject_job_id());
     let safe_format = upgrade::trial_format(attempt);
@@ -53,7 +54,8 @@ pub async fn clean_up(context: &Context, resource: &Resource) {
     let Some(attempt) = &resource.status.attempt else { return };
     context.reports.forget(&store::key_of(resource));
     let work = async {
-        context.targets.open(&resource.namespace, &attempt.inputs).await?.clean_up(attempt).await
+        let targets = context.targets.within(&attempt.bounds);
+        targets.open(&resource.namespace, &attempt.inputs).await?.clean_up(attempt).await
     };
     match tokio::time::timeout(CLEAN_UP_DEADLINE, work).await {
         Ok(Ok(())) => {}

@@ -5,7 +5,8 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 
-use crate::api::{Phase, Status};
+use crate::api::{Phase, RecoveryKind, Status};
+use crate::evidence;
 use crate::upgrade::shorten;
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -22,7 +23,12 @@ impl Events {
 
     /// Publishes in the background, because the job may be down.
     pub fn publish(&self, reference: ObjectReference, before: &Status, after: &Status) {
-        let Some(event) = event(before, after) else { return };
+        for event in event(before, after).into_iter().chain(recovery(before, after)) {
+            self.publish_one(reference.clone(), event, after);
+        }
+    }
+
+    fn publish_one(&self, reference: ObjectReference, event: Event, after: &Status) {
         tracing::info!(phase = ?after.phase, reason = event.reason, job = after.job_id, "{}", event.note.as_deref().unwrap_or_default());
         let recorder = self.0.clone();
         tokio::spawn(async move {
@@ -32,6 +38,21 @@ impl Events {
             }
         });
     }
+}
+
+fn recovery(before: &Status, after: &Status) -> Option<Event> {
+    let recovery =
+        after.last_recovery.as_ref().filter(|_| after.recoveries != before.recoveries)?;
+    let misses = after.last_record.iter().flat_map(|record| record.freshness.misses());
+    let note: Vec<_> = [evidence::recovery::tell(recovery)].into_iter().chain(misses).collect();
+    let is_well = recovery.kind == RecoveryKind::Recovered && note.len() == 1;
+    Some(Event {
+        type_: if is_well { EventType::Normal } else { EventType::Warning },
+        reason: format!("{:?}", recovery.kind),
+        note: Some(shorten(&note.join(" "), LONGEST_NOTE)),
+        action: format!("Recovery {}", after.recoveries),
+        secondary: None,
+    })
 }
 
 fn event(before: &Status, after: &Status) -> Option<Event> {

@@ -7,7 +7,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::api::{Phase, Status};
+use crate::api::{Phase, PhaseStart, RecoveryKind, Status};
 use crate::upgrade::Resource;
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -20,8 +20,19 @@ pub struct Metrics {
     downtime: Histogram,
     savepoint_size: Histogram,
     phase: Family<Labels<3>, Gauge>,
-    /// The phase that each resource is shown in, so that its series can be dropped.
-    shown: std::sync::Mutex<std::collections::HashMap<(String, String), Phase>>,
+    recoveries: Family<Labels<1>, Counter>,
+    state_lost: Family<Labels<3>, Gauge>,
+    freshness_missed: Family<Labels<3>, Gauge>,
+    /// The series that each resource has, so that they can be dropped.
+    shown: std::sync::Mutex<std::collections::HashMap<(String, String), Vec<Series>>>,
+}
+
+/// A gauge of one resource, with the value of its third label.
+#[derive(Clone, Copy, PartialEq)]
+enum Series {
+    Phase(Phase),
+    StateLost(RecoveryKind),
+    FreshnessMissed(&'static str),
 }
 
 fn seconds() -> Histogram {
@@ -38,6 +49,9 @@ impl Default for Metrics {
             downtime: seconds(),
             savepoint_size: Histogram::new(exponential_buckets(65_536.0, 4.0, 14)),
             phase: Family::default(),
+            recoveries: Family::default(),
+            state_lost: Family::default(),
+            freshness_missed: Family::default(),
             shown: std::sync::Mutex::default(),
         };
         let registry = &mut all.registry;
@@ -51,6 +65,18 @@ impl Default for Metrics {
             all.savepoint_size.clone(),
         );
         registry.register("upgrade_phase", "The phase of each resource", all.phase.clone());
+        registry.register(
+            "recoveries",
+            "Jobs that came back by themselves",
+            all.recoveries.clone(),
+        );
+        registry.register(
+            "state_lost",
+            "Jobs that came back empty or stale",
+            all.state_lost.clone(),
+        );
+        let missed = all.freshness_missed.clone();
+        registry.register("freshness_missed", "Delays that were over the objective", missed);
         all
     }
 }
@@ -62,9 +88,14 @@ impl Metrics {
 
     /// Counts a change that has been stored.
     pub fn record(&self, before: &Status, after: &Status, now: Timestamp) {
-        let left = before.phase.filter(|phase| after.phase != Some(*phase));
-        if let (Some(phase), Some(attempt)) = (left, &before.attempt) {
-            let spent = now.duration_since(attempt.phase_started_at.0).as_secs_f64();
+        if let Some(it) =
+            after.last_recovery.as_ref().filter(|_| after.recoveries > before.recoveries)
+        {
+            self.recoveries.get_or_create(&[("kind", format!("{:?}", it.kind))]).inc();
+        }
+        let latest = before.attempt.as_ref().and_then(|attempt| attempt.phases.last());
+        if let Some(PhaseStart { phase, at }) = latest.filter(|it| after.phase != Some(it.phase)) {
+            let spent = now.duration_since(at.0).as_secs_f64();
             self.phase_duration.get_or_create(&[("phase", format!("{phase:?}"))]).observe(spent);
         }
         let Some(last) = after.history.last().filter(|last| before.history.last() != Some(last))
@@ -83,27 +114,42 @@ impl Metrics {
     }
 
     pub fn show(&self, resource: &Resource) {
-        self.set_phase(&resource.namespace, &resource.name, resource.status.phase);
+        let status = &resource.status;
+        let mut series = Vec::from_iter(status.phase.map(Series::Phase));
+        series.extend(status.watch.as_ref().and_then(|it| it.alarm).map(Series::StateLost));
+        for freshness in status.last_record.iter().map(|record| &record.freshness) {
+            let delays = [("normal", freshness.normal_met), ("recovery", freshness.recovery_met)];
+            let missed = delays.into_iter().filter(|(_, met)| *met == Some(false));
+            series.extend(missed.map(|(delay, _)| Series::FreshnessMissed(delay)));
+        }
+        self.set_series(&resource.namespace, &resource.name, series);
     }
 
     pub fn forget(&self, namespace: &str, name: &str) {
-        self.set_phase(namespace, name, None);
+        self.set_series(namespace, name, Vec::new());
     }
 
-    fn set_phase(&self, namespace: &str, name: &str, phase: Option<Phase>) {
-        let labels = |phase: Phase| {
+    fn set_series(&self, namespace: &str, name: &str, series: Vec<Series>) {
+        let place = |series: &Series| {
+            let (family, label) = match series {
+                Series::Phase(phase) => (&self.phase, ("phase", format!("{phase:?}"))),
+                Series::StateLost(kind) => (&self.state_lost, ("kind", format!("{kind:?}"))),
+                Series::FreshnessMissed(it) => (&self.freshness_missed, ("delay", it.to_string())),
+            };
             // Prometheus adds a `namespace` of its own, the controller's.
-            let (namespace, name) = (namespace.to_owned(), name.to_owned());
-            [("upgrade_namespace", namespace), ("upgrade", name), ("phase", format!("{phase:?}"))]
+            (family, [("upgrade_namespace", namespace.into()), ("upgrade", name.into()), label])
         };
         let key = (namespace.to_owned(), name.to_owned());
         let mut shown = super::lock(&self.shown);
-        if let Some(old) = shown.remove(&key).filter(|old| Some(*old) != phase) {
-            self.phase.remove(&labels(old));
+        let old = shown.remove(&key).unwrap_or_default();
+        for (family, labels) in old.iter().filter(|old| !series.contains(old)).map(place) {
+            family.remove(&labels);
         }
-        if let Some(phase) = phase {
-            self.phase.get_or_create(&labels(phase)).set(1);
-            shown.insert(key, phase);
+        for (family, labels) in series.iter().map(place) {
+            family.get_or_create(&labels).set(1);
+        }
+        if !series.is_empty() {
+            shown.insert(key, series);
         }
     }
 

@@ -3,12 +3,17 @@
 mod claims;
 mod effects;
 mod events;
+mod examine;
+mod gather;
 mod lease;
 mod metrics;
 mod observe;
+mod policies;
 mod reconcile;
+mod record;
 mod server;
 mod store;
+mod watch;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -16,6 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use kube::api::PartialObjectMeta;
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
@@ -23,6 +29,7 @@ use kube::{Api, Client};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::api::FlinkJobUpgrade;
+use crate::evidence::{LineageServer, Outbox};
 use crate::storage::Storage;
 use crate::target::Targets;
 
@@ -30,6 +37,7 @@ use crate::target::Targets;
 const READ_DEADLINE: Duration = Duration::from_secs(330);
 const FORGET_INTERVAL: Duration = Duration::from_secs(5);
 const MOST_READS: usize = 16;
+const MOST_LOOKS: usize = 32;
 const CONNECT_RETRY: Duration = Duration::from_secs(3);
 
 pub struct Options {
@@ -40,6 +48,9 @@ pub struct Options {
     /// The Lease that replicas compete for.
     pub lease: Option<String>,
     pub most_concurrent: usize,
+    /// Zero for no look at jobs between attempts.
+    pub watch_interval: Duration,
+    pub lineage: Option<LineageServer>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,12 +69,16 @@ pub enum Error {
 
 struct Context {
     client: Client,
-    storage: Storage,
     targets: Targets,
     /// At a start every resource is due at once, and each read needs a connection of its own.
     reads: tokio::sync::Semaphore,
     claims: claims::Claims,
-    reports: observe::Reports,
+    reports: examine::Reports,
+    watches: watch::Watches,
+    watch_interval: Duration,
+    /// All jobs are due for a look at once too.
+    looks: tokio::sync::Semaphore,
+    outbox: Option<Outbox>,
     schedule: reconcile::Schedule,
     events: events::Events,
     metrics: Arc<metrics::Metrics>,
@@ -76,11 +91,14 @@ pub async fn run(options: Options) -> Result<(), Error> {
     config.read_timeout = Some(READ_DEADLINE);
     let client = Client::try_from(config)?;
     let context = Arc::new(Context {
-        targets: Targets::new(client.clone(), options.storage.clone()),
-        storage: options.storage,
+        targets: Targets::new(client.clone(), options.storage),
         reads: tokio::sync::Semaphore::new(MOST_READS),
         claims: claims::Claims::new(options.most_concurrent),
-        reports: observe::Reports::default(),
+        reports: examine::Reports::default(),
+        watches: watch::Watches::default(),
+        watch_interval: options.watch_interval,
+        looks: tokio::sync::Semaphore::new(MOST_LOOKS),
+        outbox: options.lineage.map(Outbox::new),
         schedule: reconcile::Schedule::default(),
         events: events::Events::new(client.clone()),
         metrics: Arc::default(),
@@ -139,7 +157,9 @@ async fn control(context: Arc<Context>, namespaces: &[String], ready: &AtomicBoo
     }
     ready.store(true, Ordering::Relaxed);
     tracing::info!(?namespaces, "watching FlinkJobUpgrades");
-    futures::future::join_all(scopes.into_iter().map(|scope| watch(context.clone(), scope))).await;
+    let watches = scopes.into_iter().map(|scope| watch(context.clone(), scope));
+    let deliveries = context.outbox.iter().map(Outbox::deliver);
+    tokio::join!(join_all(watches), join_all(deliveries));
 }
 
 /// Watches metadata only. Each pass reads its resource afresh, so a malformed one stops no other.
@@ -177,6 +197,7 @@ impl Context {
         let key = store::key(namespace, name);
         self.claims.forget(&key);
         self.reports.forget(&key);
+        self.watches.forget(&key);
         self.schedule.forget(&key);
         self.metrics.forget(namespace, name);
     }

@@ -1,39 +1,17 @@
 //! Answers the protocol's questions.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::{Context, claims, lock, store};
-use crate::api::{Attempt, Finding, Purpose, Role, SnapshotRef, Spec, Step};
-use crate::gate::Report;
-use crate::probe::SavedHeaders;
-use crate::savepoint::Snapshot;
-use crate::storage::{Depth, Location};
-use crate::target::Target;
-use crate::upgrade::{
-    self, Assessment, Code, Digest, Fault, Observation, Question, Resource, Search,
-};
+use super::examine::Examination;
+use super::{Context, claims, policies};
+use crate::api::{Attempt, Finding, Role, Spec, Step};
+use crate::evidence::Archive;
+use crate::storage::Location;
+use crate::target::Targets;
+use crate::upgrade::{self, Code, Digest, Fault, Observation, Question, Resource, Search, Survey};
 
 /// Each call has its own deadline. This one is for whatever they add up to.
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
-
-/// The probe's reports on each attempt, kept so that it need not run again while the job is down.
-#[derive(Default)]
-pub struct Reports(Mutex<HashMap<String, Arc<Described>>>);
-
-struct Described {
-    attempt: String,
-    saved: SavedHeaders,
-    new: Report,
-    old: Option<Report>,
-}
-
-impl Reports {
-    pub fn forget(&self, key: &str) {
-        lock(&self.0).remove(key);
-    }
-}
 
 pub async fn answer(context: &Context, resource: &Resource) -> Observation {
     let answer = async {
@@ -41,6 +19,11 @@ pub async fn answer(context: &Context, resource: &Resource) -> Observation {
             Question::Nothing => Ok(Observation::Nothing),
             Question::Survey(spec, search) => survey(context, resource, &spec, &search).await,
             Question::Step(attempt) => step(context, resource, attempt).await,
+            Question::Clearance(spec, plan) => {
+                let policies = policies::read(context, resource, spec).await?;
+                let clearance = policies::clearance(context, resource, &policies, plan).await?;
+                Ok(Observation::Clearance(clearance))
+            }
         }
     };
     let late = |_| Err(Fault::unavailable(Code::TimedOut, "The target took too long to answer."));
@@ -56,7 +39,7 @@ async fn survey(
 ) -> Result<Observation, Fault> {
     let versions = [Some(&spec.to), spec.from.as_ref()].into_iter().flatten();
     let jars = versions.filter(|_| spec.target.session.is_some()).filter_map(|v| v.jar.as_ref());
-    let restore = spec.restore_from.as_ref().map(|restore| &restore.path);
+    let restore = spec.restore_from.as_ref().and_then(|restore| restore.path.as_ref());
     for uri in jars.chain(&spec.savepoint.directory).chain(restore) {
         allowed(context, uri)?;
     }
@@ -65,8 +48,15 @@ async fn survey(
         let message = "The controller is at its limit of concurrent upgrades (--max-concurrent).";
         return Err(Fault::unavailable(Code::Queued, message));
     }
-    let target = context.targets.open(&resource.namespace, spec).await?;
-    let mut survey = target.survey(spec, search).await?;
+    let policies = policies::read(context, resource, spec).await?;
+    let bounds = policies.bounds();
+    let targets = context.targets.within(&bounds);
+    let mut survey = targets.open(&resource.namespace, spec).await?.survey(spec, search).await?;
+    let mut unspent = spec.clone();
+    unspent.drop_state.retain(|waiver| !resource.status.spent_drop_state.contains(waiver));
+    survey.findings.extend(policies.judge_spec(&unspent, survey.savepoint_directory.as_deref()));
+    survey.bounds = bounds;
+    survey.latest = latest(&targets, resource, spec, &survey).await?;
     if let (None, Some(directory)) = (&spec.savepoint.directory, &survey.savepoint_directory) {
         survey.findings.extend(allowed(context, directory).err().map(|fault| *fault.finding));
     }
@@ -79,9 +69,31 @@ async fn survey(
     Ok(Observation::Survey(survey))
 }
 
+/// Only for a job that is down or failing.
+async fn latest(
+    targets: &Targets,
+    resource: &Resource,
+    spec: &Spec,
+    survey: &Survey,
+) -> Result<Option<String>, Fault> {
+    let is_wanted = spec.restore_from.as_ref().is_some_and(|restore| restore.path.is_none());
+    if !is_wanted || survey.job.as_ref().is_ok_and(|job| !job.failing) {
+        return Ok(None);
+    }
+    let directory = spec.savepoint.directory.as_ref().or(survey.savepoint_directory.as_ref());
+    let directory = directory.ok_or_else(|| {
+        let message = "restoreFrom.latest needs the directory that holds the job's records.";
+        Fault::lasting(Code::NoSavepointDirectory, message, "Set savepoint.directory.")
+    })?;
+    let archive =
+        Archive::open(targets.storage(), &upgrade::records_directory(resource, directory));
+    let archive = archive.map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))?;
+    Box::pin(archive.latest(survey.job.is_err())).await.map(Some)
+}
+
 fn allowed(context: &Context, uri: &str) -> Result<(), Fault> {
     Location::parse(uri)
-        .and_then(|location| context.storage.access().check(&location))
+        .and_then(|location| context.targets.storage().access().check(&location))
         .map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))
 }
 
@@ -90,7 +102,8 @@ async fn step(
     resource: &Resource,
     attempt: &Attempt,
 ) -> Result<Observation, Fault> {
-    let target = context.targets.open(&resource.namespace, &attempt.inputs).await?;
+    let targets = context.targets.within(&attempt.bounds);
+    let target = targets.open(&resource.namespace, &attempt.inputs).await?;
     if upgrade::can_let_go(attempt)
         && let Some(finding) = target.interference(attempt).await?
     {
@@ -106,7 +119,10 @@ async fn step(
             let operation = flink.operation(job_id, &attempt.trial_trigger_id).await?;
             Observation::Trial { operation, job: flink.job_state(job_id).await? }
         }
-        Step::Gate | Step::Verify => examine(context, resource, attempt, &*target).await?,
+        Step::Gate | Step::Verify => {
+            let (targets, target) = (&targets, &*target);
+            Box::pin(Examination { context, resource, attempt, targets, target }.answer()).await?
+        }
         Step::Stop => Observation::Stop(target.observe_stop(attempt).await?),
         Step::Retire => Observation::Retired(target.is_retired(attempt).await?),
         Step::Start if let Some(id) = target.chosen_job_id(attempt) => Observation::StartedAs(id),
@@ -126,77 +142,4 @@ fn settled(result: Result<Digest, Fault>) -> Result<Result<Digest, Finding>, Fau
         Err(fault) if !fault.is_final() => Err(fault),
         result => Ok(result.map_err(|fault| *fault.finding)),
     }
-}
-
-async fn examine(
-    context: &Context,
-    resource: &Resource,
-    attempt: &Attempt,
-    target: &dyn Target,
-) -> Result<Observation, Fault> {
-    let savepoint = match attempt.purpose {
-        Purpose::Savepoint => attempt.fallbacks.last(),
-        _ => resource.status.savepoint.as_ref(),
-    };
-    let path = savepoint.map_or("", |savepoint| &savepoint.path);
-    let whole_is_enough = upgrade::needs_no_gate(attempt);
-    let depth = if whole_is_enough { Depth::Files } else { Depth::Headers };
-    let snapshot = match read(context, path, depth).await {
-        Ok(snapshot) => snapshot,
-        Err(fault) if fault.finding.code == Code::SavepointUnsound.as_ref() => {
-            let fallback = newest_sound(context, attempt).await?;
-            return Ok(Observation::Unsound { finding: *fault.finding, fallback });
-        }
-        Err(fault) => return Err(fault),
-    };
-    if whole_is_enough {
-        return Ok(Observation::Assessed(Assessment::sound(&snapshot)));
-    }
-    let reports = describe(context, resource, attempt, target, SavedHeaders::of(&snapshot)).await?;
-    if attempt.is_restore() && attempt.step == Step::Gate {
-        let search = Search::new(&attempt.inputs, &resource.status);
-        upgrade::still_needs_restore(attempt, &target.survey(&attempt.inputs, &search).await?)?;
-    }
-    let (new, old) = (&reports.new, reports.old.as_ref());
-    Ok(Observation::Assessed(upgrade::assess(attempt, &resource.status, &snapshot, new, old)))
-}
-
-async fn read(context: &Context, path: &str, depth: Depth) -> Result<Snapshot, Fault> {
-    let fault = |error| Fault::of_storage(&error, Code::SavepointUnsound);
-    let location = Location::parse(path).map_err(fault)?;
-    Ok(context.storage.read_snapshot(&location, depth).await.map_err(fault)?.snapshot)
-}
-
-async fn newest_sound(context: &Context, attempt: &Attempt) -> Result<Option<SnapshotRef>, Fault> {
-    for candidate in attempt.fallbacks.iter().rev() {
-        match read(context, &candidate.path, Depth::Files).await {
-            Ok(_) => return Ok(Some(candidate.clone())),
-            Err(fault) if fault.is_final() => {}
-            Err(fault) => return Err(fault),
-        }
-    }
-    Ok(None)
-}
-
-async fn describe(
-    context: &Context,
-    resource: &Resource,
-    attempt: &Attempt,
-    target: &dyn Target,
-    saved: SavedHeaders,
-) -> Result<Arc<Described>, Fault> {
-    let key = store::key_of(resource);
-    let known = lock(&context.reports.0).get(&key).cloned();
-    if let Some(known) = known.filter(|known| known.attempt == attempt.id && known.saved == saved) {
-        return Ok(known);
-    }
-    tracing::info!("running the probe");
-    let (new, old) = tokio::try_join!(
-        target.describe(attempt, Role::New, &saved),
-        target.describe(attempt, Role::Old, &saved),
-    )?;
-    let new = new.unwrap_or(Report::Unavailable { error: "the target gave no report".to_owned() });
-    let described = Arc::new(Described { attempt: attempt.id.clone(), saved, new, old });
-    lock(&context.reports.0).insert(key, described.clone());
-    Ok(described)
 }

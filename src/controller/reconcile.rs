@@ -11,7 +11,7 @@ use kube::runtime::controller::Action;
 use tracing::Instrument;
 
 use super::store::{self, Error, Stored};
-use super::{Context, effects, lock, observe};
+use super::{Context, effects, lock, observe, record, watch};
 use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION, Status};
 use crate::upgrade::{self, Observation};
 
@@ -41,6 +41,15 @@ impl Schedule {
         due.checked_duration_since(Instant::now())
     }
 
+    fn is_for(&self, key: &str, edition: &Edition) -> bool {
+        lock(&self.0).get(key).is_some_and(|(scheduled, _)| scheduled == edition)
+    }
+
+    fn set(&self, key: String, edition: Edition, wait: Duration) -> Action {
+        lock(&self.0).insert(key, (edition, Instant::now() + wait));
+        Action::requeue(wait)
+    }
+
     pub fn forget(&self, key: &str) {
         lock(&self.0).remove(key);
     }
@@ -58,6 +67,11 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
     if let Some(remaining) = context.schedule.remaining(&key, &edition) {
         return Ok(Action::requeue(remaining));
     }
+    if context.schedule.is_for(&key, &edition)
+        && let Some(wait) = watch::glance(&context, &key).await
+    {
+        return Ok(context.schedule.set(key, edition, wait));
+    }
     context.schedule.forget(&key);
     let turn = context.reads.acquire().await;
     let stored = Stored::read(&context.client, &namespace, &name).await?;
@@ -71,10 +85,7 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
     let work = Box::pin(advance(&context, stored).instrument(span));
     Ok(match work.await? {
         None => Action::await_change(),
-        Some(wait) => {
-            lock(&context.schedule.0).insert(key, (edition, Instant::now() + wait));
-            Action::requeue(wait)
-        }
+        Some(wait) => context.schedule.set(key, edition, wait),
     })
 }
 
@@ -92,11 +103,14 @@ async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duratio
     context.claims.note(&stored.resource);
     let mut failure = None;
     loop {
+        if upgrade::question(&stored.resource) != upgrade::Question::Nothing {
+            context.watches.wake(&store::key_of(&stored.resource));
+        }
         let observation = match failure.take() {
             Some(fault) => Observation::EffectFailed(fault),
             None => observe::answer(context, &stored.resource).await,
         };
-        let decision = upgrade::decide(&stored.resource, observation, Timestamp::now());
+        let decision = upgrade::decide(&stored.resource, observation, store::now());
         commit(context, &mut stored, decision.status).await?;
         if let Some(effect) = &decision.effect {
             failure = effects::perform(context, &stored.resource, effect).await.err();
@@ -104,19 +118,38 @@ async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duratio
         match decision.wait {
             _ if failure.is_some() => {}
             Some(wait) if wait <= SHORT_WAIT => tokio::time::sleep(wait).await,
-            wait => return Ok(wait),
+            wait if stored.resource.status.attempt.is_some() || stored.resource.deleting => {
+                return Ok(wait);
+            }
+            wait => return rest(context, stored, wait).await,
         }
     }
 }
 
+/// Keeps an eye on the job. `wait` is when the protocol wants to look again, if it does.
+async fn rest(
+    context: &Context,
+    mut stored: Stored,
+    wait: Option<Duration>,
+) -> Result<Option<Duration>, Error> {
+    let (status, next_look) = watch::look(context, &stored.resource, wait.is_none()).await;
+    if let Some(status) = status {
+        commit(context, &mut stored, status).await?;
+    }
+    Ok(wait.into_iter().chain(next_look).min())
+}
+
 /// Stores the status, and only then tells of it.
-async fn commit(context: &Context, stored: &mut Stored, status: Status) -> Result<(), Error> {
+async fn commit(context: &Context, stored: &mut Stored, mut status: Status) -> Result<(), Error> {
     let holds_job = upgrade::holds_job(&status);
     if holds_job {
         stored.set_finalizer(true).await?;
     }
+    let mut ended = None;
     if status != stored.resource.status {
         let before = stored.resource.status.clone();
+        record::before_storing(context, &stored.resource, &mut status).await;
+        ended = before.attempt.clone().filter(|_| status.history.last() != before.history.last());
         if status.attempt.is_none() {
             effects::clean_up(context, &stored.resource).await;
         }
@@ -128,6 +161,13 @@ async fn commit(context: &Context, stored: &mut Stored, status: Status) -> Resul
     context.metrics.show(&stored.resource);
     if !holds_job {
         stored.set_finalizer(false).await?;
+    }
+    // Deleting a resource deletes no savepoint, not even a trial.
+    if let (Some(attempt), Ok(spec), false) =
+        (ended, &stored.resource.spec, stored.resource.deleting)
+    {
+        let targets = context.targets.within(&attempt.bounds);
+        Box::pin(record::sweep(&targets, spec, &stored.resource.status)).await;
     }
     Ok(())
 }

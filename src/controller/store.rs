@@ -43,6 +43,11 @@ pub struct Stored {
     pub resource: Resource,
 }
 
+/// As fine as a status keeps it, so that one which is read back equals the one that was written.
+pub fn now() -> Timestamp {
+    Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default()
+}
+
 pub fn key(namespace: &str, name: &str) -> String {
     format!("{namespace}/{name}")
 }
@@ -61,6 +66,7 @@ fn parse(object: &DynamicObject) -> Result<Resource, Error> {
         name: object.name_any(),
         uid: object.uid().unwrap_or_default(),
         generation: object.metadata.generation.unwrap_or_default(),
+        labels: object.labels().clone(),
         deleting: object.metadata.deletion_timestamp.is_some(),
         request: object.annotations().get(REQUEST_ANNOTATION).and_then(|text| Request::parse(text)),
         attended_since: *FIRST_READ,

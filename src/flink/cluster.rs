@@ -12,6 +12,8 @@ pub struct Settings {
     pub flink_version: String,
     pub cache_time: Period,
     pub savepoint_directory: Option<String>,
+    pub checkpoint_root: Option<String>,
+    pub restart_strategy: Option<String>,
     pub state_backend: Option<String>,
     pub high_availability: bool,
     /// The HA storage directory, if a result store has been given a path of its own.
@@ -54,6 +56,8 @@ impl Flink {
                 "execution.checkpointing.savepoint-dir",
                 "state.savepoints.dir",
             ]),
+            checkpoint_root: first(&["execution.checkpointing.dir", "state.checkpoints.dir"]),
+            restart_strategy: first(&["restart-strategy.type", "restart-strategy"]),
             state_backend: first(&["state.backend.type", "state.backend"]),
             high_availability: first(&["high-availability.type", "high-availability"])
                 .is_some_and(|kind| !kind.eq_ignore_ascii_case("none")),

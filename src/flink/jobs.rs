@@ -1,11 +1,11 @@
 //! Observing and cancelling jobs.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::checkpoints::Statistics;
 use super::text::root_cause;
 use super::{Error, Flink};
 use crate::api::SnapshotRef;
@@ -22,7 +22,9 @@ pub struct JobSummary {
     state: String,
     tasks: Tasks,
     #[serde(default, rename = "start-time")]
-    start_time: i64,
+    pub(super) start_time: i64,
+    #[serde(default, rename = "last-modification")]
+    pub(super) last_modification: i64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -73,52 +75,6 @@ fn job_state(name: &str) -> JobState {
     }
 }
 
-#[derive(Default, Deserialize)]
-struct Statistics {
-    counts: Counts,
-    latest: Latest,
-}
-
-#[derive(Default, Deserialize)]
-struct Counts {
-    restored: i32,
-}
-
-#[derive(Default, Deserialize)]
-struct Latest {
-    completed: Option<Snapshot>,
-    savepoint: Option<Snapshot>,
-    restored: Option<Snapshot>,
-}
-
-#[derive(Deserialize)]
-struct Snapshot {
-    id: i64,
-    external_path: Option<String>,
-    trigger_timestamp: Option<i64>,
-}
-
-impl From<Snapshot> for SnapshotRef {
-    fn from(snapshot: Snapshot) -> Self {
-        let time = snapshot.trigger_timestamp.and_then(|t| Timestamp::from_millisecond(t).ok());
-        let path = snapshot.external_path.unwrap_or_else(|| "<unknown>".to_owned());
-        Self { checkpoint_id: Some(snapshot.id), ..Self::at(path, time.map(MicroTime)) }
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct CheckpointSettings {
-    interval: Option<i64>,
-    state_backend: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Failure {
-    stacktrace: String,
-    timestamp: i64,
-}
-
 impl Flink {
     /// Unlike a job's details, this and [`Self::job_state`] are never served from a cache.
     pub async fn jobs(&self) -> Result<Vec<JobSummary>, Error> {
@@ -164,63 +120,31 @@ impl Flink {
         if statistics.is_none() && self.job_state(id).await? == JobState::Missing {
             return Ok(JobView { state: JobState::Missing, ..view });
         }
-        let Statistics { counts, latest } = statistics.unwrap_or_default();
+        let Statistics { counts, latest, .. } = statistics.unwrap_or_default();
         let failed = i32::try_from(failures.len()).unwrap_or(i32::MAX);
         view.restarts = counts.restored.saturating_sub(1).max(failed);
-        view.trouble = failures.first().map(|failure| root_cause(&failure.stacktrace));
+        view.trouble = failures.first().map(|failure| root_cause(&failure.stack_trace));
         let completed = latest.completed.into_iter().chain(latest.savepoint).max_by_key(|s| s.id);
         view.checkpoints = Some(Checkpoints {
-            periodic: settings.interval.is_some_and(|interval| (1..i64::MAX).contains(&interval)),
+            periodic: settings.period().is_some(),
             restored: latest.restored.map(SnapshotRef::from),
             completed: completed.map(SnapshotRef::from),
         });
         Ok(view)
     }
 
-    pub async fn last_checkpoint(&self, id: &str) -> Result<Option<SnapshotRef>, Error> {
-        Ok(self.statistics(id).await?.and_then(|s| s.latest.completed).map(SnapshotRef::from))
-    }
-
     pub async fn is_failing(&self, job: &JobSummary, now: Timestamp) -> Result<bool, Error> {
         let (failures, checkpoint) =
             tokio::try_join!(self.failures(&job.id), self.last_checkpoint(&job.id))?;
-        let failures: Vec<_> = failures.iter().map(|failure| failure.timestamp).collect();
+        let failures: Vec<_> = failures.iter().map(|it| it.at.0.as_millisecond()).collect();
         let checkpoint = checkpoint.and_then(|checkpoint| checkpoint.taken_at);
         let checkpoint = checkpoint.map(|time| time.0.as_millisecond());
         Ok(job.is_in_restart_loop(&failures, checkpoint, now.as_millisecond()))
     }
 
-    pub async fn state_backend(&self, id: &str) -> Result<Option<String>, Error> {
-        Ok(self.checkpoint_settings(id).await?.state_backend)
-    }
-
     pub async fn cancel(&self, id: &str) -> Result<(), Error> {
         let request = self.request(Method::PATCH, &["jobs", id]).query(&[("mode", "cancel")]);
         self.send::<IgnoredAny>(request).await.map(drop)
-    }
-
-    /// `None` for a job that has not yet built its execution graph, or never did.
-    async fn statistics(&self, id: &str) -> Result<Option<Statistics>, Error> {
-        self.find(&["jobs", id, "checkpoints"]).await
-    }
-
-    async fn checkpoint_settings(&self, id: &str) -> Result<CheckpointSettings, Error> {
-        Ok(self.find(&["jobs", id, "checkpoints", "config"]).await?.unwrap_or_default())
-    }
-
-    /// The newest first.
-    async fn failures(&self, id: &str) -> Result<Vec<Failure>, Error> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Exceptions {
-            exception_history: History,
-        }
-        #[derive(Deserialize)]
-        struct History {
-            entries: Vec<Failure>,
-        }
-        let exceptions: Option<Exceptions> = self.find(&["jobs", id, "exceptions"]).await?;
-        Ok(exceptions.map(|found| found.exception_history.entries).unwrap_or_default())
     }
 }
 
@@ -230,7 +154,7 @@ fn a_job_that_got_over_one_failure_is_not_failing() {
     let failing = |start_time, running, failures: &[i64], checkpoint| {
         let tasks = Tasks { total: 1, running, finished: 0 };
         let (id, name, state) = (String::new(), String::new(), "RUNNING".to_owned());
-        JobSummary { id, name, state, tasks, start_time }
+        JobSummary { id, name, state, tasks, start_time, last_modification: 0 }
             .is_in_restart_loop(failures, checkpoint, now)
     };
     assert!(!failing(0, 1, &[now - 100_000], None));

@@ -1,7 +1,9 @@
 //! A client for Flink's REST API.
 
+mod checkpoints;
 mod cluster;
 mod error;
+mod facts;
 mod jars;
 mod jobs;
 mod savepoints;
@@ -13,7 +15,11 @@ use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use url::Url;
 
+#[cfg(test)]
+pub use checkpoints::Completed;
+pub use checkpoints::{Failure, Pulse};
 pub use error::Error;
+pub use facts::JobFacts;
 pub use jars::{Jar, Submission};
 pub use jobs::JobSummary;
 

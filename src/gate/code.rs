@@ -45,6 +45,15 @@ crate::api::codes! {
     FormatUnreadable,
     FlinkTooOld,
 
+    OffsetsExpired,
+    OffsetUnpinned,
+    TopicRecreated,
+    TopicDropped,
+    TransactionTimeout,
+    TransactionAborted,
+    TransactionForgotten,
+    TableAhead,
+
     StateDropped,
     WaiverUnused,
 

@@ -20,6 +20,12 @@ pub enum Report {
     },
 }
 
+impl Report {
+    pub fn description(&self) -> Option<&Description> {
+        if let Self::Described(job) = self { Some(job) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {
@@ -38,6 +44,34 @@ pub struct Description {
     pub vertices: Vec<Vertex>,
     /// Whether operators were opened to learn their state.
     pub rehearsed: bool,
+    #[serde(default)]
+    pub recovery: RecoverySettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RecoverySettings {
+    /// `None` without periodic checkpoints.
+    pub checkpoint_interval_millis: Option<i64>,
+    pub exactly_once: bool,
+    pub checkpoint_root: Option<String>,
+    /// As Flink's configuration names it, with `none` for every way of saying that.
+    pub restart_strategy: String,
+    /// Whether the cluster is highly available as it is, and with this version's configuration.
+    pub cluster_ha: bool,
+    pub job_ha: bool,
+}
+
+/// What is known of a Kafka source or sink.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConnectorSettings {
+    pub servers: Option<String>,
+    /// `None` for a pattern, or a choice that is made for each record.
+    pub topics: Option<Vec<String>>,
+    pub guarantee: Option<String>,
+    /// Only of a sink that uses transactions.
+    pub transaction_timeout_millis: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -83,6 +117,7 @@ pub struct Operator {
     pub class: String,
     /// The class of the function, source or sink inside it.
     pub user_class: Option<String>,
+    pub connector: Option<ConnectorSettings>,
     pub keyed: bool,
     pub async_state: bool,
     pub has_coordinator: bool,

@@ -5,6 +5,7 @@ mod claims;
 mod code;
 mod comparison;
 mod connectors;
+mod data;
 mod description;
 mod format;
 mod identity;
@@ -20,6 +21,7 @@ mod waivers;
 mod words;
 
 pub use comparison::{Comparison, compare};
+pub use data::*;
 pub use description::*;
 pub use format::{Format, choose_format};
 pub use settings::restore_settings;

@@ -20,7 +20,7 @@ pub(super) fn fail<T>(offset: usize, cause: impl Into<String>) -> Result<T> {
     Err(FormatError { offset, cause: cause.into() })
 }
 
-pub(super) struct Cursor<'a> {
+pub struct Cursor<'a> {
     rest: &'a [u8],
     end: usize,
 }
@@ -152,7 +152,7 @@ impl<'a> Cursor<'a> {
         Ok(String::from_utf16_lossy(&units.collect::<Result<Vec<_>>>()?))
     }
 
-    fn varint(&mut self) -> Result<u64> {
+    pub fn varint(&mut self) -> Result<u64> {
         let at = self.offset();
         let mut value = 0;
         for shift in (0..35).step_by(7) {

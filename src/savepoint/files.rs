@@ -1,6 +1,9 @@
 //! Where `_metadata` says that the rest of a snapshot is.
 
+use std::ops::Range;
 use std::sync::Arc;
+
+use super::connectors::ListStream;
 
 /// A file that a snapshot needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,11 +57,22 @@ pub struct Extent {
     pub length: u64,
 }
 
-/// Where the headers of one operator's subtasks are.
+impl Extent {
+    /// Its bytes, if they are in `_metadata` itself.
+    pub fn within<'a>(&self, metadata: &'a [u8]) -> Option<&'a [u8]> {
+        let rest = metadata.get(self.start as usize..).filter(|_| self.file.is_none())?;
+        rest.get(..self.length as usize)
+    }
+}
+
+/// Where the headers of one operator's subtasks are, and a connector's state.
 #[derive(Debug, Default)]
 pub struct HeaderExtents {
     pub keyed: Vec<Extent>,
     pub operator: Vec<Extent>,
     /// A changelog can hold states that are newer than any header.
     pub has_changes: bool,
+    pub lists: Vec<ListStream>,
+    /// Within `_metadata`.
+    pub coordinator: Option<Range<usize>>,
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::connectors::{List, ListStream};
 use super::cursor::{Cursor, Result, fail};
 use super::files::{Extent, HeaderExtents, SizeRule, StateFile};
 use super::{KeyedLayout, SavedOperator, SavedState, StateKind};
@@ -29,8 +30,8 @@ struct Offsets {
     highest: u64,
 }
 
-impl Handles<'_, '_> {
-    pub fn subtask(&mut self) -> Result<()> {
+impl<'a> Handles<'_, 'a> {
+    pub fn subtask(&mut self, index: i32) -> Result<()> {
         if self.version == 2 {
             let _duration = self.input.i64()?;
             let at = self.input.offset();
@@ -40,7 +41,7 @@ impl Handles<'_, '_> {
         }
         for owner in [Owner::Managed, Owner::Raw] {
             if self.input.i32()? != 0 {
-                self.operator_state(owner)?;
+                self.operator_state(owner, index)?;
             }
         }
         self.keyed(Owner::Managed, 0)?;
@@ -60,7 +61,7 @@ impl Handles<'_, '_> {
         self.operator.state_bytes = self.operator.state_bytes.saturating_add(bytes);
     }
 
-    fn operator_state(&mut self, owner: Owner) -> Result<()> {
+    fn operator_state(&mut self, owner: Owner, subtask: i32) -> Result<()> {
         let at = self.input.offset();
         let merged = match self.input.u8()? {
             0 => return Ok(()),
@@ -68,7 +69,7 @@ impl Handles<'_, '_> {
             17 => true,
             tag => return fail(at, format!("unknown operator state handle type {tag}")),
         };
-        let mut offsets = Offsets::default();
+        let (mut offsets, mut states) = (Offsets::default(), Vec::new());
         for _ in 0..self.input.count("operator states", 7)? {
             let name = self.input.utf()?;
             let kind = match self.input.u8()? {
@@ -79,7 +80,7 @@ impl Handles<'_, '_> {
                     return fail(self.input.offset() - 1, format!("unknown state mode {mode}"));
                 }
             };
-            self.offsets(&mut offsets)?;
+            states.push((List::named(&name), self.offsets(&mut offsets)?));
             if owner == Owner::Managed && !self.operator.operator_states.contains_key(&*name) {
                 let state = SavedState { kind, asynchronous: false, value_serializer: None };
                 self.operator.operator_states.insert(name.into_owned(), state);
@@ -90,9 +91,12 @@ impl Handles<'_, '_> {
             let _shared_directory = self.input.utf()?;
             let _empty = self.input.bool()?;
         }
-        let header = self.indexed_stream(&offsets)?;
+        let (header, stream) = self.indexed_stream(&offsets)?;
         if owner == Owner::Managed && header.length > 0 {
             self.headers.operator.push(header);
+        }
+        if owner == Owner::Managed && states.iter().any(|(list, _)| list.is_some()) {
+            self.headers.lists.push(ListStream::new(subtask, stream, &states));
         }
         Ok(())
     }
@@ -126,7 +130,7 @@ impl Handles<'_, '_> {
         let _first_key_group = self.input.i32()?;
         let mut offsets = Offsets::default();
         self.offsets(&mut offsets)?;
-        let header = self.indexed_stream(&offsets)?;
+        let (header, _) = self.indexed_stream(&offsets)?;
         if tag == 12 {
             let _handle_id = self.input.utf()?;
         }
@@ -232,18 +236,20 @@ impl Handles<'_, '_> {
         self.input.take(8).map(drop)
     }
 
-    fn offsets(&mut self, seen: &mut Offsets) -> Result<()> {
-        for _ in 0..self.input.count("offsets", 8)? {
-            if let Ok(offset @ 1..) = u64::try_from(self.input.i64()?) {
+    fn offsets(&mut self, seen: &mut Offsets) -> Result<&'a [[u8; 8]]> {
+        let count = self.input.count("offsets", 8)?;
+        let (all, _) = self.input.take(8 * count)?.as_chunks();
+        for offset in all {
+            if let Ok(offset @ 1..) = u64::try_from(i64::from_be_bytes(*offset)) {
                 seen.lowest = Some(seen.lowest.map_or(offset, |lowest| lowest.min(offset)));
                 seen.highest = seen.highest.max(offset);
             }
         }
-        Ok(())
+        Ok(all)
     }
 
-    /// Reads the stream that `offsets` point into, and returns the part before them.
-    fn indexed_stream(&mut self, offsets: &Offsets) -> Result<Extent> {
+    /// Reads the stream that `offsets` point into. Returns the part before them, and the whole.
+    fn indexed_stream(&mut self, offsets: &Offsets) -> Result<(Extent, Extent)> {
         let at = self.input.offset();
         let stream = self.stream(SizeRule::Exact, 0)?;
         let (highest, length) = (offsets.highest, stream.length);
@@ -251,7 +257,7 @@ impl Handles<'_, '_> {
             return fail(at, format!("state starts at byte {highest} of a {length}-byte stream"));
         }
         self.add_state(length);
-        Ok(Extent { length: offsets.lowest.unwrap_or(length), ..stream })
+        Ok((Extent { length: offsets.lowest.unwrap_or(length), ..stream.clone() }, stream))
     }
 
     fn stream(&mut self, rule: SizeRule, depth: usize) -> Result<Extent> {

@@ -83,7 +83,10 @@ fn operators(
     for _ in 0..count {
         let at = input.offset();
         let mut operator = operator(input, version)?;
-        let mut headers = HeaderExtents::default();
+        let coordinator =
+            input.offset() - operator.coordinator_state_bytes as usize..input.offset();
+        let coordinator = operator.has_coordinator_state.then_some(coordinator);
+        let mut headers = HeaderExtents { coordinator, ..HeaderExtents::default() };
         subtasks(Handles {
             input,
             version,
@@ -181,7 +184,7 @@ fn subtasks(mut handles: Handles) -> Result<()> {
         if finished {
             handles.operator.progress = Progress::PartlyFinished;
         } else {
-            handles.subtask()?;
+            handles.subtask(index)?;
         }
     }
     Ok(())

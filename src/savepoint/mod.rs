@@ -1,5 +1,6 @@
 //! Bytes to types: `_metadata` and the headers of state files.
 
+mod connectors;
 mod cursor;
 mod files;
 mod handles;
@@ -12,6 +13,8 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
+pub use connectors::{Commit, Connectors, MAX_LIST_BYTES, Position};
+pub use cursor::{Cursor, FormatError};
 pub use files::{Extent, HeaderExtents, SizeRule, StateFile};
 pub use header::{HeaderKind, MAX_HEADER_BYTES};
 pub use metadata::{MAX_METADATA_BYTES, Metadata};

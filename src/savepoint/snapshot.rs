@@ -20,7 +20,7 @@ pub struct Snapshot {
     pub operators: Vec<SavedOperator>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum SnapshotKind {
     CanonicalSavepoint,
     NativeSavepoint,

@@ -44,10 +44,11 @@ impl Storage {
             let fix = "give the 64 hex digits that sha256sum prints";
             return Err(Error::invalid(format!("{text:?} is not a SHA-256 checksum; {fix}")));
         }
+        let jars = Self { access: self.access.for_jars(), ..self.clone() };
         let download = within_deadline(location, async {
             let body = match location.store() {
-                Store::Web => self.open_web(location).await?,
-                _ => self.open(location).await?,
+                Store::Web => jars.open_web(location).await?,
+                _ => jars.open(location).await?,
             };
             save(location, body, MAX_DOWNLOAD_BYTES).await
         })
@@ -75,7 +76,7 @@ impl Storage {
                 let chunks = response
                     .bytes_stream()
                     .map_err(move |error| Error::from_client(&current, &error.without_url()));
-                return Ok(Body { length, chunks: chunks.boxed() });
+                return Ok(Body { length, modified: None, chunks: chunks.boxed() });
             }
             current = redirect_target(&current, &response).ok_or_else(|| {
                 Error::reading(ErrorKind::Invalid, &current, "it redirects to no http or https URL")

@@ -11,13 +11,14 @@ use super::location::Store;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    policy: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     /// The location, or a setting, makes no sense.
     Invalid,
-    /// No `--allow` covers the location.
+    /// No `--allow` covers the location, or a policy does not.
     NotAllowed,
     NotFound,
     /// The store refused the credentials, or there are none.
@@ -31,7 +32,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(super) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), policy: None }
     }
 
     pub(super) fn invalid(message: impl Into<String>) -> Self {
@@ -40,6 +41,23 @@ impl Error {
 
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The policy that does not allow the location.
+    pub fn policy(&self) -> Option<&str> {
+        self.policy.as_deref()
+    }
+
+    pub(super) fn by_policy(policy: &str, why: &str) -> Self {
+        let error = Self::new(ErrorKind::NotAllowed, format!("Policy {policy}: {why}"));
+        Self { policy: Some(policy.to_owned()), ..error }
+    }
+
+    /// For an error that was met while doing something other than reading.
+    pub(super) fn on_trying_to(self, verb: &str) -> Self {
+        let message = self.message.replacen("cannot read ", &format!("cannot {verb} "), 1);
+        let message = message.replace("list and read it", &format!("{verb} it"));
+        Self { message: message.replace("user read it", &format!("user {verb} it")), ..self }
     }
 
     pub(super) fn reading(kind: ErrorKind, location: &Location, cause: &str) -> Self {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::{Access, Error, ErrorKind, Location};
+use super::{Access, Entry, Error, ErrorKind, Location};
 
 /// The file and its length.
 pub(super) fn open(location: &Location) -> Result<(File, u64), Error> {
@@ -40,7 +40,7 @@ pub(super) fn length(access: &Access, location: &Location) -> Result<Option<u64>
 }
 
 /// Links to directories are not followed, so the walk ends, and stays below `root`.
-pub(super) fn find_snapshots(root: &Location) -> Result<Vec<Location>, Error> {
+pub(super) fn walk(root: &Location, wanted: fn(&str) -> bool) -> Result<Vec<Entry>, Error> {
     let mut found = Vec::new();
     let mut pending = vec![root.clone()];
     while let Some(directory) = pending.pop() {
@@ -50,8 +50,10 @@ pub(super) fn find_snapshots(root: &Location) -> Result<Vec<Location>, Error> {
             let Ok(name) = entry.file_name().into_string() else { continue };
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 pending.push(directory.join(&name));
-            } else if name == "_metadata" {
-                found.push(directory.clone());
+            } else if wanted(&name)
+                && let Ok(modified) = entry.metadata().and_then(|metadata| metadata.modified())
+            {
+                found.push(Entry { location: directory.join(&name), modified });
             }
         }
     }

@@ -136,7 +136,13 @@ impl Location {
         format!("{}://{host}{}", self.scheme, self.path)
     }
 
-    pub(super) fn parent(&self) -> Self {
+    /// Whether `other` is this, or lies below it.
+    pub fn contains(&self, other: &Self) -> bool {
+        let rest = other.path.strip_prefix(&self.path);
+        self.root() == other.root() && rest.is_some_and(|it| it.is_empty() || it.starts_with('/'))
+    }
+
+    pub fn parent(&self) -> Self {
         let path = self.path.rsplit_once('/').map_or("", |(parent, _)| parent).into();
         Self { path, ..self.clone() }
     }

@@ -2,10 +2,12 @@
 
 mod access;
 mod clients;
+mod connectors;
 mod download;
 mod error;
 mod local;
 mod location;
+mod objects;
 mod read;
 mod snapshot;
 #[cfg(test)]
@@ -14,14 +16,15 @@ mod verify;
 
 use std::sync::Arc;
 
-pub use access::Access;
+pub use access::{Access, outside};
 pub use error::{Error, ErrorKind};
 pub use location::Location;
+pub use objects::Entry;
 pub use snapshot::{Depth, Fault, Loaded};
 
 use clients::Clients;
 
-/// Reads whatever `Access` allows. Clones share their connections and credentials.
+/// Reaches whatever `Access` allows. Clones share their connections and credentials.
 #[derive(Clone)]
 pub struct Storage {
     access: Access,
@@ -41,6 +44,11 @@ impl Storage {
         environment: impl Iterator<Item = (String, String)>,
     ) -> Self {
         Self { access, clients: Arc::new(Clients::new(environment)) }
+    }
+
+    /// The same, for one upgrade and within what its policies allow.
+    pub fn within(&self, bounds: &[crate::api::Bound]) -> Self {
+        Self { access: self.access.within(bounds), clients: self.clients.clone() }
     }
 
     pub fn access(&self) -> &Access {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::{Bytes, BytesMut};
 use futures::stream::{self, BoxStream};
@@ -12,43 +13,35 @@ use tokio::io::AsyncReadExt;
 
 use super::clients::DEADLINE;
 use super::location::Store;
-use super::{Error, ErrorKind, Location, Storage, local};
+use super::{Entry, Error, ErrorKind, Location, Storage, local};
 
 const LOCAL_CHUNK_BYTES: usize = 1 << 20;
 
 /// A file that is being read.
 pub(super) struct Body {
     pub length: Option<u64>,
+    pub modified: Option<SystemTime>,
     pub chunks: BoxStream<'static, Result<Bytes, Error>>,
 }
 
 impl Storage {
     /// The directories at or below `directory` that hold a `_metadata`, sorted.
     pub async fn find_snapshots(&self, directory: &Location) -> Result<Vec<Location>, Error> {
-        let mut found = within_deadline(directory, self.search(directory)).await?;
-        // Only Flink's configuration tells whether the marker is replaced, so look in both places.
-        if let Some(other) = directory.without_entropy() {
-            match within_deadline(&other, self.search(&other)).await {
-                Err(error) if error.kind() == ErrorKind::NotAllowed => {}
-                more => found.extend(more?),
-            }
-        }
+        let files = self.find_metadata_files(directory).await?;
+        let mut found: Vec<_> = files.iter().map(|file| file.location.parent()).collect();
         found.sort_by(|a, b| a.path().cmp(b.path()));
         found.dedup();
         Ok(found)
     }
 
-    async fn search(&self, directory: &Location) -> Result<Vec<Location>, Error> {
-        self.access.check(directory)?;
-        if directory.store() == Store::File {
-            return blocking(directory, local::find_snapshots).await;
-        }
-        let mut objects = self.clients.bucket(directory)?.list(Some(&key(directory)?));
-        let mut found = Vec::new();
-        while let Some(object) = objects.next().await {
-            let path = object.map_err(|error| Error::from_client(directory, &error))?.location;
-            if path.filename() == Some("_metadata") {
-                found.push(directory.root().join(path.as_ref()).parent());
+    pub async fn find_metadata_files(&self, directory: &Location) -> Result<Vec<Entry>, Error> {
+        let is_metadata = |name: &str| name == "_metadata";
+        let mut found = self.list(directory, is_metadata).await?;
+        // Only Flink's configuration tells whether the marker is replaced, so look in both places.
+        if let Some(other) = directory.without_entropy() {
+            match self.list(&other, is_metadata).await {
+                Err(error) if error.kind() == ErrorKind::NotAllowed => {}
+                more => found.extend(more?),
             }
         }
         Ok(found)
@@ -62,9 +55,10 @@ impl Storage {
         let object = self.clients.bucket(location)?.get(&key(location)?).await;
         let object = object.map_err(|error| Error::from_client(location, &error))?;
         let (length, location) = (Some(object.meta.size), location.clone());
+        let modified = Some(object.meta.last_modified.into());
         let chunks =
             object.into_stream().map_err(move |error| Error::from_client(&location, &error));
-        Ok(Body { length, chunks: chunks.boxed() })
+        Ok(Body { length, modified, chunks: chunks.boxed() })
     }
 
     pub(super) async fn read_range(
@@ -115,23 +109,24 @@ fn name(path: &str) -> &str {
 }
 
 /// `Path::from` would percent-encode, and Flink's keys are literal.
-fn key(location: &Location) -> Result<Path, Error> {
+pub(super) fn key(location: &Location) -> Result<Path, Error> {
     Path::parse(location.path())
         .map_err(|error| Error::reading(ErrorKind::Invalid, location, &error.to_string()))
 }
 
 async fn open_local(location: Location) -> Result<Body, Error> {
     let (file, length) = blocking(&location, local::open).await?;
+    let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
     let chunks = stream::try_unfold(tokio::fs::File::from_std(file), |mut file| async move {
         let mut chunk = BytesMut::with_capacity(LOCAL_CHUNK_BYTES);
         let read = file.read_buf(&mut chunk).await?;
         Ok((read > 0).then(|| (chunk.freeze(), file)))
     });
     let chunks = chunks.map_err(move |error| Error::from_io(&location, &error));
-    Ok(Body { length: Some(length), chunks: chunks.boxed() })
+    Ok(Body { length: Some(length), modified, chunks: chunks.boxed() })
 }
 
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     location: &Location,
     work: impl FnOnce(&Location) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {

@@ -1,6 +1,7 @@
 //! Reads a savepoint or checkpoint, and judges whether it is whole.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -8,10 +9,12 @@ use futures::TryStreamExt;
 use super::location::Store;
 use super::read::within_deadline;
 use super::{Error, ErrorKind, Location, Storage, local};
-use crate::savepoint::{MAX_METADATA_BYTES, Metadata, Snapshot, StateFile};
+use crate::savepoint::{Connectors, MAX_METADATA_BYTES, Metadata, Snapshot, StateFile};
 
 /// How many faults an error spells out. It may end up in a resource's status.
 const FAULTS_IN_ERROR: usize = 3;
+
+type Dated = (Bytes, Option<SystemTime>);
 
 /// How much of a snapshot to read. Each includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +33,10 @@ pub struct Loaded {
     pub directory: Location,
     pub snapshot: Snapshot,
     pub files: Vec<StateFile>,
+    /// Without the headers, only what is inline in `_metadata`.
+    pub connectors: Connectors,
+    /// When `_metadata` was written.
+    pub written: Option<SystemTime>,
 }
 
 /// A file that keeps a snapshot from being restored.
@@ -75,21 +82,23 @@ impl Storage {
         location: &Location,
         depth: Depth,
     ) -> Result<(Loaded, Vec<Fault>), Error> {
-        let (file, bytes) = self.find_metadata(location).await?;
+        let (file, (bytes, written)) = self.find_metadata(location).await?;
         let Metadata { snapshot, files, headers } =
             Metadata::parse(&bytes).map_err(|error| unsound(&file, &error.to_string()))?;
-        let mut loaded = Loaded { directory: file.parent(), snapshot, files };
+        let connectors = Connectors::default();
+        let mut loaded = Loaded { directory: file.parent(), snapshot, files, connectors, written };
         let mut faults = Vec::new();
         if depth >= Depth::Files {
             faults = self.verify_files(&loaded).await?;
         }
         self.read_headers(&mut loaded, &bytes, &headers, depth, &mut faults).await?;
+        self.read_connectors(&mut loaded, &bytes, &headers, depth).await?;
         faults.sort();
         faults.dedup();
         Ok((loaded, faults))
     }
 
-    async fn find_metadata(&self, location: &Location) -> Result<(Location, Bytes), Error> {
+    async fn find_metadata(&self, location: &Location) -> Result<(Location, Dated), Error> {
         let directory = location.snapshot_directory();
         self.access.check(&directory)?;
         // Like Flink, take a file of any name for the metadata.
@@ -119,7 +128,7 @@ impl Storage {
         }
     }
 
-    async fn read_metadata(&self, file: &Location) -> Result<Bytes, Error> {
+    async fn read_metadata(&self, file: &Location) -> Result<Dated, Error> {
         let too_large = || {
             let cause = format!("it is larger than the limit of {MAX_METADATA_BYTES} bytes");
             Error::reading(ErrorKind::Unsound, file, &cause)
@@ -140,7 +149,7 @@ impl Storage {
             }
             bytes.extend_from_slice(&chunk);
         }
-        Ok(bytes.into())
+        Ok((bytes.into(), body.modified))
     }
 }
 

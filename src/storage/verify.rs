@@ -10,7 +10,7 @@ use super::read::within_deadline;
 use super::{Depth, Error, ErrorKind, Fault, Loaded, Location, Storage};
 use crate::savepoint::{Extent, HeaderExtents, HeaderKind, MAX_HEADER_BYTES, SizeRule, StateFile};
 
-const CONCURRENT_REQUESTS: usize = 16;
+pub(super) const CONCURRENT_REQUESTS: usize = 16;
 
 impl Storage {
     /// Lists each directory once.
@@ -91,7 +91,9 @@ impl Storage {
         let directory = &*directory;
         let mut reads = stream::iter(wanted)
             .map(|(index, kind, extent)| async move {
-                (index, kind, extent, self.read_header(directory, metadata, extent).await)
+                let header =
+                    Extent { length: extent.length.min(MAX_HEADER_BYTES), ..extent.clone() };
+                (index, kind, extent, self.read_extent(directory, metadata, &header).await)
             })
             .buffered(CONCURRENT_REQUESTS)
             .boxed();
@@ -115,16 +117,16 @@ impl Storage {
         Ok(())
     }
 
-    async fn read_header(
+    pub(super) async fn read_extent(
         &self,
         directory: &Location,
         metadata: &Bytes,
         extent: &Extent,
     ) -> Result<Bytes, Error> {
-        let (start, length) = (extent.start, extent.length.min(MAX_HEADER_BYTES));
+        let (start, length) = (extent.start, extent.length);
         match &extent.file {
             Some(path) => self.read_range(&directory.resolve(path)?, start, length).await,
-            None => Ok(metadata.slice(start as usize..(start + length) as usize)),
+            None => Ok(metadata.slice_ref(extent.within(metadata).unwrap_or_default())),
         }
     }
 }

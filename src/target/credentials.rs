@@ -1,4 +1,4 @@
-//! What a Secret holds for Flink's REST API. None of it is ever printed.
+//! What a Secret holds for Flink's REST API, a broker or a catalog. None of it is ever printed.
 
 use std::collections::BTreeMap;
 
@@ -8,10 +8,9 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Certificate, ClientBuilder, Identity};
 
 use super::ask_kubernetes;
-use crate::api::RestAccess;
 use crate::upgrade::{Code, Fault};
 
-const KEYS: [&str; 4] = ["ca.crt", "tls.crt", "tls.key", "token"];
+const KEYS: [&str; 6] = ["ca.crt", "tls.crt", "tls.key", "token", "username", "password"];
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Credentials {
@@ -23,9 +22,9 @@ impl Credentials {
     pub async fn read(
         kube: &kube::Client,
         namespace: &str,
-        rest: Option<&RestAccess>,
+        name: Option<&String>,
     ) -> Result<Self, Fault> {
-        let Some(name) = rest.and_then(|rest| rest.secret_name.as_ref()) else {
+        let Some(name) = name else {
             return Ok(Self::default());
         };
         let secrets: Api<Secret> = Api::namespaced(kube.clone(), namespace);
@@ -51,8 +50,12 @@ impl Credentials {
         self.values.contains_key("ca.crt") || self.values.contains_key("tls.crt")
     }
 
+    pub fn value(&self, key: &str) -> Option<&[u8]> {
+        self.values.get(key).map(Vec::as_slice)
+    }
+
     pub fn apply(&self, mut client: ClientBuilder) -> Result<ClientBuilder, Fault> {
-        let value = |key: &str| self.values.get(key).map(Vec::as_slice);
+        let value = |key: &str| self.value(key);
         if let Some(pem) = value("ca.crt") {
             let authorities = Certificate::from_pem_bundle(pem).ok().filter(|all| !all.is_empty());
             client = client.tls_certs_only(authorities.ok_or_else(|| self.unusable("ca.crt"))?);

@@ -54,10 +54,21 @@ impl Targets {
         url: &str,
         rest: Option<&RestAccess>,
     ) -> Result<Flink, Fault> {
+        let secret = rest.and_then(|rest| rest.secret_name.clone());
+        let (http, url) = self.at_url(namespace, url, &secret).await?;
+        Ok(Flink::new(http, url))
+    }
+
+    pub(super) async fn at_url(
+        &self,
+        namespace: &str,
+        url: &str,
+        secret: &Option<String>,
+    ) -> Result<(reqwest::Client, Url), Fault> {
         let url = self.storage.access().check_flink_url(url);
         let url = url.map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))?;
-        let credentials = Credentials::read(&self.kube, namespace, rest).await?;
-        Ok(Flink::new(self.endpoints.client(Route { pinned: None, credentials })?, url))
+        let credentials = Credentials::read(&self.kube, namespace, secret.as_ref()).await?;
+        Ok((self.endpoints.client(Route { pinned: None, credentials })?, url))
     }
 
     pub(super) async fn flink_behind(
@@ -79,7 +90,8 @@ impl Targets {
         let port = rest_port(&spec).ok_or_else(|| {
             unusable("has several ports, and none is Flink's REST port", "Name that port `rest`.")
         })?;
-        let credentials = Credentials::read(&self.kube, namespace, rest).await?;
+        let secret = rest.and_then(|rest| rest.secret_name.as_ref());
+        let credentials = Credentials::read(&self.kube, namespace, secret).await?;
         let tls = rest.and_then(|rest| rest.tls).unwrap_or(credentials.has_certificate());
         let address: Option<IpAddr> = spec.cluster_ip.and_then(|address| address.parse().ok());
         // Only a name that is pinned to the Service's address cannot lead elsewhere.

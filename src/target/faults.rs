@@ -18,7 +18,8 @@ impl Fault {
                 (FaultKind::Final, lasting)
             }
         };
-        Self::new(kind, Finding::error(code, error.to_string()))
+        let policy = error.policy().map(str::to_owned);
+        Self::new(kind, Finding { policy, ..Finding::error(code, error.to_string()) })
     }
 }
 

@@ -5,10 +5,12 @@ mod application;
 mod credentials;
 mod endpoint;
 mod faults;
+mod labels;
 mod pods;
 mod probe_job;
 mod running;
 mod session;
+mod surroundings;
 mod uploads;
 
 use std::collections::HashMap;
@@ -16,9 +18,10 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use async_trait::async_trait;
 
-use faults::ask_kubernetes;
+pub use application::difference;
+pub use faults::ask_kubernetes;
 
-use crate::api::{Attempt, Finding, Role, Spec};
+use crate::api::{Attempt, Bound, Finding, Role, Spec};
 use crate::flink::Flink;
 use crate::gate::Report;
 use crate::probe::SavedHeaders;
@@ -69,6 +72,11 @@ pub trait Target: Send + Sync {
 
     async fn cancel(&self, attempt: &Attempt) -> Result<(), Fault>;
 
+    /// The last lines of a JobManager that is the job's own, or of its container's run before.
+    async fn log_tail(&self, _previous_run: bool) -> Result<Option<String>, Fault> {
+        Ok(None)
+    }
+
     /// Removes what the attempt left on the target. Savepoints are never part of that.
     async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault>;
 }
@@ -85,6 +93,15 @@ pub struct Targets {
 impl Targets {
     pub fn new(kube: kube::Client, storage: Storage) -> Self {
         Self { kube, storage, endpoints: Arc::default(), probe_turns: Arc::default() }
+    }
+
+    /// The same, for one upgrade and within what its policies allow.
+    pub fn within(&self, bounds: &[Bound]) -> Self {
+        Self { storage: self.storage.within(bounds), ..self.clone() }
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.storage
     }
 
     pub async fn open(&self, namespace: &str, spec: &Spec) -> Result<Box<dyn Target>, Fault> {

@@ -1,9 +1,13 @@
-//! What the status of pods says.
+//! What the status and the log of pods say.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
-use kube::ResourceExt;
+use kube::api::LogParams;
+use kube::{Api, ResourceExt};
+
+use super::ask_kubernetes;
+use crate::upgrade::Fault;
 
 /// Reasons for waiting that do not pass by themselves.
 const DEAD_ENDS: [&str; 6] = [
@@ -25,6 +29,22 @@ pub fn container<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
 fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     let lists = pod.status.iter().flat_map(|s| [&s.init_container_statuses, &s.container_statuses]);
     lists.flatten().flatten()
+}
+
+/// Of the newest pod. `None` if it has no such run.
+pub async fn log_tail(
+    api: &Api<Pod>,
+    pods: &[Pod],
+    name: &str,
+    previous: bool,
+) -> Result<Option<String>, Fault> {
+    let Some(pod) = pods.iter().max_by_key(|pod| pod.creation_timestamp()) else { return Ok(None) };
+    if previous && container(pod, name).is_none_or(|container| container.restart_count == 0) {
+        return Ok(None);
+    }
+    let (container, tail_lines, limit_bytes) = (Some(name.to_owned()), Some(1000), Some(1 << 20));
+    let tail = LogParams { container, previous, tail_lines, limit_bytes, ..LogParams::default() };
+    ask_kubernetes("show the JobManager's log", api.logs(&pod.name_any(), &tail)).await.map(Some)
 }
 
 pub fn has_ended(pod: &Pod) -> bool {

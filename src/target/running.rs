@@ -2,8 +2,8 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::api::{Attempt, Cluster, Rehearsal, SnapshotRef, Spec, Version};
-use crate::flink::{Flink, JobSummary};
+use crate::api::{Attempt, Cluster, Finding, Rehearsal, SnapshotRef, Spec, Version};
+use crate::flink::{Failure, Flink, JobSummary};
 use crate::probe::{Request, SavedHeaders};
 use crate::storage::{Depth, ErrorKind, Location, Storage};
 use crate::upgrade::{
@@ -13,6 +13,7 @@ use crate::upgrade::{
 pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
     let (settings, jobs) = tokio::try_join!(flink.settings(), flink.jobs())?;
     let mut state_backend = settings.state_backend;
+    let mut findings = Vec::new();
     let job = match pick(&jobs, search)? {
         None => {
             // The overview leaves out a job whose JobMaster is slow to answer.
@@ -26,6 +27,8 @@ pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Surve
         }
         Some(job) => {
             state_backend = flink.state_backend(&job.id).await?.or(state_backend);
+            flink.refresh_metrics(&job.id).await;
+            findings.extend(keeps_restarting(&flink.failures(&job.id).await?));
             let failing =
                 spec.restore_from.is_some() && flink.is_failing(job, Timestamp::now()).await?;
             let (id, name) = (job.id.clone(), job.name.clone());
@@ -46,12 +49,24 @@ pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Surve
             workloads: None,
         },
         revision: None,
+        bounds: Vec::new(),
+        latest: None,
         savepoint_directory: settings.savepoint_directory,
         job,
         matches_target: None,
         started_elsewhere: None,
         busy_with: None,
-        findings: Vec::new(),
+        findings,
+    })
+}
+
+fn keeps_restarting(failures: &[Failure]) -> Option<Finding> {
+    let now = Timestamp::now();
+    let recent = failures.iter().filter(|it| now.duration_since(it.at.0).as_hours() < 1).count();
+    (recent >= 3).then(|| {
+        let message = format!("The running job has failed {recent} times in the last hour.");
+        Finding::warning(Code::KeepsRestarting, message)
+            .with_fix("`savegate history` shows why. An upgrade may not be the cure.")
     })
 }
 

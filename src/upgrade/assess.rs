@@ -1,8 +1,10 @@
 //! Puts an attempt's question to the gate.
 
 use super::{Assessment, Code};
-use crate::api::{Attempt, Finding, Purpose, Role, SavepointFormat, SnapshotRef, Status, Step};
-use crate::gate::{self, Backend, Case, Format, Report};
+use crate::api::{
+    Attempt, Finding, Period, Purpose, Role, SavepointFormat, SnapshotRef, Status, Step,
+};
+use crate::gate::{self, Backend, Case, Format, Moment, Report};
 use crate::savepoint::Snapshot;
 
 /// On Flink 2 a canonical savepoint fails a job with asynchronous state, and only the probe can
@@ -65,6 +67,21 @@ pub fn assess(
     }
 }
 
+/// Where the attempt stands, as far as the job's data goes.
+pub fn moment(attempt: &Attempt, status: &Status) -> Moment {
+    if attempt.step != Step::Gate {
+        return Moment::AfterStop;
+    }
+    if attempt.is_restore() {
+        return Moment::BeforeRestore;
+    }
+    let usual = Period::seconds(if attempt.inputs.target.shares_cluster() { 10 } else { 60 });
+    Moment::BeforeStop {
+        expected_downtime: status.history.iter().rev().find_map(|it| it.downtime).unwrap_or(usual),
+        longest_downtime: attempt.inputs.confirm.timeout,
+    }
+}
+
 /// Whether the savepoint need only be whole: no other version is going to read it.
 pub fn needs_no_gate(attempt: &Attempt) -> bool {
     match attempt.purpose {
@@ -83,6 +100,7 @@ impl Assessment {
             findings: Vec::new(),
             format: SavepointFormat::Auto,
             allow_non_restored_state: false,
+            plan: None,
         }
     }
 

@@ -10,16 +10,22 @@ use super::ids::{attempt_id, derive_id, job_ids};
 use super::report::{self, Ending};
 use super::{Code, Decision, Intent, Observation, Resource, Run, Survey, requests};
 use crate::api::{
-    Attempt, Finding, OnFailure, Phase, Purpose, Role, Spec, Status, Step, StepProgress, Verb,
-    Version,
+    Attempt, Finding, OnFailure, Phase, Purpose, RestoreFrom, Role, Spec, Status, Step,
+    StepProgress, Verb, Version,
 };
+use crate::policy;
 
 const PENDING_POLL: Duration = Duration::from_secs(3);
+/// Each search reads all the records.
+const SEARCH_POLL: Duration = Duration::from_secs(20);
 
 pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> Decision {
     let mut status = resource.status.clone();
     status.observed_generation = resource.generation;
     status.findings.clear();
+    status.plan.take_if(|_| resource.status.observed_generation != resource.generation);
+    let directory = resource.spec.as_ref().ok().and_then(|it| it.savepoint.directory.as_ref());
+    status.records = directory.map(|it| records_directory(resource, it)).or(status.records);
     let start = Beginning { resource, status, now };
     let spec = match &resource.spec {
         Ok(spec) => spec,
@@ -45,6 +51,11 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
     }
 }
 
+pub fn records_directory(resource: &Resource, savepoints: &str) -> String {
+    let Resource { namespace, name, .. } = resource;
+    format!("{}/records/{namespace}/{name}", savepoints.trim_end_matches('/'))
+}
+
 struct Beginning<'a> {
     resource: &'a Resource,
     status: Status,
@@ -53,11 +64,16 @@ struct Beginning<'a> {
 
 impl Beginning<'_> {
     fn savepoint(self, intent: Intent, observation: Observation) -> Decision {
+        let is_out_of_bounds =
+            |it: &&Finding| it.is_error() && it.code == policy::Code::SourceNotAllowed.as_ref();
         let error = match observation {
             Observation::Survey(survey) => {
                 match (&survey.job, directory(&intent.inputs, &survey)) {
                     _ if survey.busy_with.is_some() => {
                         "Another resource is working on the job.".into()
+                    }
+                    _ if let Some(refusal) = survey.findings.iter().find(is_out_of_bounds) => {
+                        refusal.message.clone()
                     }
                     (Ok(_), Ok(directory)) => return self.launch(intent, None, &directory, survey),
                     (Err(why), _) => why.clone(),
@@ -82,6 +98,12 @@ impl Beginning<'_> {
             return self.pend("JobBusy", &message);
         }
         self.status.findings.clone_from(&survey.findings);
+        if let Ok(directory) = directory(spec, &survey) {
+            self.status.records = Some(records_directory(self.resource, &directory));
+        }
+        if let Some(path) = &survey.latest {
+            intent.inputs.restore_from = Some(RestoreFrom::at(path));
+        }
         intent.meet(survey.job.as_ref().ok(), spec, &mut self.status);
         let suspending = intent.purpose == Purpose::Suspend;
         match &survey.job {
@@ -158,7 +180,9 @@ impl Beginning<'_> {
             claim: survey.claim,
             target_revision: survey.revision,
             started_at: MicroTime(self.now),
-            phase_started_at: MicroTime(self.now),
+            phases: Vec::new(),
+            bounds: survey.bounds,
+            approvers: Vec::new(),
             step: if purpose == Purpose::Savepoint { Step::Trial } else { Step::Fetch },
             step_started_at: MicroTime(self.now),
             role: Role::New,
@@ -187,24 +211,20 @@ impl Beginning<'_> {
             return self.decline(message.to_owned());
         }
         report::announce(&mut self.status, Phase::Pending, reason, message, self.now);
-        Decision { status: self.status, effect: None, wait: Some(PENDING_POLL) }
+        let wait =
+            if reason == Code::NoSnapshotFound.as_ref() { SEARCH_POLL } else { PENDING_POLL };
+        Decision { status: self.status, effect: None, wait: Some(wait) }
     }
 
     fn refuse(mut self, findings: Vec<Finding>) -> Decision {
         self.status.findings.extend(findings);
-        self.end(Phase::Refused, "Refused; the job was left as it is.")
+        self.end(Phase::Refused, report::REFUSED)
     }
 
     fn end(mut self, phase: Phase, summary: &str) -> Decision {
         self.status.attempts = self.status.attempts.saturating_add(1);
         requests::answer(self.resource, &mut self.status, None);
-        let ending = Ending {
-            downtime: None,
-            phase,
-            summary: summary.to_owned(),
-            started_at: MicroTime(self.now),
-            previous_job_id: self.status.job_id.clone(),
-        };
+        let ending = Ending::at_once(&self.status, phase, summary, self.now);
         report::conclude(&mut self.status, ending, self.now);
         Decision { status: self.status, effect: None, wait: None }
     }

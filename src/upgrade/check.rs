@@ -1,12 +1,10 @@
 //! The steps that run beside the old job. Whatever goes wrong here leaves it untouched.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-
 use super::{
     Assessment, Code, Decision, Digest, Effect, Fault, JobState, Observation, Operation, Run,
-    Survey,
+    Survey, hold,
 };
-use crate::api::{Attempt, Finding, Phase, Purpose, SnapshotRef, Step};
+use crate::api::{Attempt, Finding, Phase, Purpose, Severity, SnapshotRef, Step};
 
 const RETRY: &str = "Change retryNonce to try again.";
 
@@ -70,10 +68,10 @@ fn fetched(mut run: Run, new: Result<Digest, Finding>, old: Result<Digest, Findi
     if run.status.findings.iter().any(Finding::is_error) {
         return run.refuse();
     }
-    match &run.attempt.inputs.restore_from {
+    match run.attempt.inputs.restore_from.as_ref().and_then(|restore| restore.path.as_ref()) {
         None => run.enter(Step::Trial),
-        Some(restore) => {
-            let path = restore.path.trim_end_matches('/').trim_end_matches("/_metadata").to_owned();
+        Some(path) => {
+            let path = path.trim_end_matches('/').trim_end_matches("/_metadata").to_owned();
             run.status.savepoint = Some(SnapshotRef::at(path, None));
             run.enter(Step::Gate)
         }
@@ -114,11 +112,29 @@ fn assessed(mut run: Run, assessment: Assessment) -> Decision {
     run.attempt.format = assessment.format;
     run.status.findings.extend(assessment.findings);
     if run.status.findings.iter().any(Finding::is_error) {
-        run.refuse()
-    } else if run.attempt.inputs.dry_run {
+        return run.refuse();
+    }
+    let (plan, clearance) = *assessment.plan.unwrap_or_default();
+    match (&clearance.obstacles[..], run.attempt.purpose) {
+        ([], _) => {}
+        (obstacles, _) if run.attempt.inputs.dry_run => {
+            run.status.findings.extend_from_slice(obstacles)
+        }
+        // The way back to a version that ran must be open at any hour, and a request cannot wait.
+        (_, Purpose::Revert) if run.attempt.inputs.drop_state.is_empty() => {}
+        ([obstacle, ..], Purpose::Revert) => {
+            let finding = Finding { severity: Severity::Error, ..obstacle.clone() };
+            return run
+                .with(finding.with_fix("It drops state, so put the version in `to`."))
+                .refuse();
+        }
+        _ => return hold::enter(run, plan, clearance),
+    }
+    run.status.findings.extend(clearance.notes);
+    run.attempt.approvers = clearance.approvers;
+    if run.attempt.inputs.dry_run {
         run.end(Phase::Checked, "The new version passed every check. Nothing was restarted.".into())
     } else if !run.attempt.is_restore() {
-        run.attempt.down_since = Some(MicroTime(run.now));
         run.enter(Step::Stop)
     } else if run.attempt.purpose == Purpose::Resume {
         run.enter(Step::Retire)

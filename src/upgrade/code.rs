@@ -48,4 +48,13 @@ crate::api::codes! {
     RedeployNonceSet,
     TargetEdited,
     TargetRestarted,
+    ConnectorUnreachable,
+    ConnectorRejected,
+    DataUnchecked,
+    KeepsRestarting,
+    NoSnapshotFound,
+    CheckpointNotRetained,
+    JobRunsElsewhere,
+    RecordNotWritten,
+    FreshnessMissed,
 }

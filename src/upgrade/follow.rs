@@ -34,6 +34,7 @@ pub fn follow(status: &mut Status, spec: &Spec, survey: &Survey) -> Option<Versi
     let found = survey.job.as_ref().ok();
     let same_job = found.is_none_or(|job| status.job_id.as_ref() == Some(&job.id));
     let known = status.job.take().filter(|job| job.target == spec.target || same_job);
+    status.watch.take_if(|_| known.is_none());
     let mut job = FollowedJob { target: spec.target.clone(), ..known.unwrap_or_default() };
     if let Some(found) = found {
         if !same_job && survey.started_elsewhere.is_some() {

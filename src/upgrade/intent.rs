@@ -17,9 +17,14 @@ pub struct Intent {
 impl Intent {
     pub fn new(resource: &Resource, spec: &Spec) -> Self {
         let status = &resource.status;
-        let from = |snapshot: &SnapshotRef| RestoreFrom { path: snapshot.path.clone() };
+        let from = |snapshot: &SnapshotRef| RestoreFrom::at(&snapshot.path);
         let mut inputs = spec.clone();
         let previous = status.job.as_ref().and_then(|job| job.previous.clone());
+        // The newest snapshot rewinds nothing, and so is never spent.
+        let is_due = |restore: &RestoreFrom| match restore.latest {
+            true => status.suspended_at.is_none(),
+            false => status.spent_restore_from.as_ref() != Some(restore),
+        };
         let purpose = match (requests::pending(resource).map(|request| request.verb), previous) {
             (Some(Verb::Savepoint), _) => {
                 inputs.restore_from = None;
@@ -34,9 +39,7 @@ impl Intent {
                 inputs.restore_from = None;
                 Purpose::Suspend
             }
-            _ if spec.restore_from.is_some() && spec.restore_from != status.spent_restore_from => {
-                Purpose::Restore
-            }
+            _ if spec.restore_from.as_ref().is_some_and(is_due) => Purpose::Restore,
             _ => {
                 inputs.restore_from = status.suspended_at.as_ref().map(from);
                 if inputs.restore_from.is_some() { Purpose::Resume } else { Purpose::Upgrade }
@@ -65,7 +68,9 @@ impl Intent {
         if restoring || self.purpose == Purpose::Suspend {
             self.inputs.on_failure = OnFailure::Hold;
         }
-        if self.purpose != Purpose::Restore {
+        if self.purpose != Purpose::Restore
+            && spec.restore_from.as_ref().is_none_or(|it| !it.latest)
+        {
             // Left in Git, it must not rewind the job on some later day when that is down.
             status.spent_restore_from.clone_from(&spec.restore_from);
             status.findings.extend(spec.restore_from.as_ref().map(|_| {

@@ -11,6 +11,7 @@ mod choices;
 mod code;
 mod confirm;
 mod follow;
+mod hold;
 mod ids;
 mod intent;
 mod interference;
@@ -31,18 +32,20 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use assess::{assess, needs_no_gate, trial_format};
+pub use assess::{assess, moment, needs_no_gate, trial_format};
+pub use begin::records_directory;
 pub use check::still_needs_restore;
 pub use code::Code;
 pub use follow::Search;
-pub use ids::job_ids;
+pub use hold::plan;
+pub use ids::{attempt_id, derive_id, job_ids};
 use intent::Intent;
 pub use interference::can_let_go;
 pub use observation::*;
 pub use report::shorten;
 use run::Run;
 
-use crate::api::{Attempt, Phase, Purpose, Request, Spec, Status, Step};
+use crate::api::{Attempt, Phase, Plan, Purpose, Request, Spec, Status, Step};
 
 /// A `FlinkJobUpgrade`, as it was just read.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +54,7 @@ pub struct Resource {
     pub name: String,
     pub uid: String,
     pub generation: i64,
+    pub labels: crate::policy::Labels,
     pub deleting: bool,
     /// The spec, or why it cannot be read.
     pub spec: Result<Spec, String>,
@@ -65,6 +69,7 @@ pub enum Question<'a> {
     Nothing,
     Survey(Box<Spec>, Search),
     Step(&'a Attempt),
+    Clearance(&'a Spec, &'a Plan),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,8 +99,11 @@ pub enum Effect {
 
 pub fn question(resource: &Resource) -> Question<'_> {
     match (&resource.status.attempt, &resource.spec) {
-        _ if requests::settle(resource).is_some() => Question::Nothing,
+        _ if requests::settle(resource, resource.attended_since).is_some() => Question::Nothing,
         (Some(attempt), _) => Question::Step(attempt),
+        (None, Ok(spec)) if let Some(plan) = hold::waiting(resource) => {
+            Question::Clearance(spec, plan)
+        }
         (None, Ok(spec)) if wants_attempt(resource) => match Intent::new(resource, spec) {
             intent if intent.refusals().is_empty() => {
                 Question::Survey(Box::new(intent.inputs), Search::new(spec, &resource.status))
@@ -109,11 +117,14 @@ pub fn question(resource: &Resource) -> Question<'_> {
 pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> Decision {
     // The failure of an effect comes first, as it is told only once.
     if !matches!(observation, Observation::EffectFailed(_))
-        && let Some(decision) = requests::settle(resource)
+        && let Some(decision) = requests::settle(resource, now)
     {
         return decision;
     }
     let Some(attempt) = &resource.status.attempt else {
+        if let Some(plan) = hold::waiting(resource) {
+            return hold::decide(resource, plan, observation, now);
+        }
         if wants_attempt(resource) {
             return begin::decide(resource, observation, now);
         }

@@ -1,10 +1,12 @@
 //! What the protocol is told about the world.
 
 use super::Code;
-use crate::api::{Cluster, Finding, SavepointFormat, SnapshotRef, Version};
+use crate::api::{Bound, Cluster, Finding, Plan, SavepointFormat, SnapshotRef, Version};
+use crate::policy::Clearance;
 
 /// The answer to the question of the current step.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "each pass has only one")]
 pub enum Observation {
     /// There was nothing to ask.
     Nothing,
@@ -22,6 +24,8 @@ pub enum Observation {
         operation: Operation,
     },
     Assessed(Assessment),
+    /// Whether the plan that waits may go ahead.
+    Clearance(Clearance),
     /// The savepoint is unsound. The fallback is the newest snapshot that is not.
     Unsound {
         finding: Finding,
@@ -79,8 +83,23 @@ impl Fault {
         if self.is_final() { self } else { Self { kind: FaultKind::Unavailable, ..self } }
     }
 
+    /// For one that somebody else has to put right, after which no retry should be needed.
+    pub fn passing(self) -> Self {
+        Self { kind: FaultKind::Unavailable, ..self }
+    }
+
+    pub fn is_not_allowed(&self) -> bool {
+        self.finding.code == Code::NotAllowed.as_ref()
+    }
+
     pub fn is_final(&self) -> bool {
         self.kind == FaultKind::Final
+    }
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.finding.message)
     }
 }
 
@@ -101,6 +120,9 @@ pub struct Survey {
     pub started_elsewhere: Option<Version>,
     /// Another resource that is working on this job.
     pub busy_with: Option<String>,
+    pub bounds: Vec<Bound>,
+    /// The snapshot that `restoreFrom.latest` stands for.
+    pub latest: Option<String>,
     pub findings: Vec<Finding>,
 }
 
@@ -195,4 +217,6 @@ pub struct Assessment {
     pub findings: Vec<Finding>,
     pub format: SavepointFormat,
     pub allow_non_restored_state: bool,
+    /// What the policies say, at the check that decides on the stop.
+    pub plan: Option<Box<(Plan, Clearance)>>,
 }

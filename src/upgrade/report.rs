@@ -5,8 +5,9 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::Code;
 pub use super::text::shorten;
-use crate::api::{Attempt, Finding, Outcome, Period, Phase, Role, Severity, Status, Step};
+use crate::api::{Attempt, Finding, Outcome, Period, Phase, Role, Severity, Status, Step, Watch};
 
+pub const REFUSED: &str = "Refused; the job was left as it is.";
 const HISTORY_LENGTH: usize = 10;
 // Together these keep a status far below the API server's limit on the size of an object.
 const MOST_FINDINGS: usize = 100;
@@ -53,11 +54,30 @@ pub struct Ending {
     pub started_at: MicroTime,
     pub previous_job_id: Option<String>,
     pub downtime: Option<Period>,
+    pub approvers: Vec<String>,
+    /// Whether the job that it leaves is one that it started.
+    pub started: bool,
+}
+
+impl Ending {
+    /// For one that never came to a check.
+    pub fn at_once(status: &Status, phase: Phase, summary: &str, now: Timestamp) -> Self {
+        Self {
+            phase,
+            summary: summary.to_owned(),
+            started_at: MicroTime(now),
+            previous_job_id: status.job_id.clone(),
+            downtime: None,
+            approvers: Vec::new(),
+            started: false,
+        }
+    }
 }
 
 /// Ends the attempt. An unhappy ending takes its reason from the first error.
 pub fn conclude(status: &mut Status, ending: Ending, now: Timestamp) {
-    let Ending { phase, summary, started_at, previous_job_id, downtime } = ending;
+    let Ending { phase, summary, started_at, previous_job_id, downtime, approvers, started } =
+        ending;
     let mut errors = status.findings.iter().filter(|finding| finding.is_error());
     let (reason, message) = match errors.next() {
         None => (format!("{phase:?}"), summary),
@@ -72,6 +92,8 @@ pub fn conclude(status: &mut Status, ending: Ending, now: Timestamp) {
     };
     announce(status, phase, &reason, &message, now);
     status.attempt = None;
+    status.plan.take_if(|_| phase.is_final());
+    status.watch = watch(status, phase, started, now);
     status.history.push(Outcome {
         attempt: status.attempts,
         generation: status.observed_generation,
@@ -84,9 +106,23 @@ pub fn conclude(status: &mut Status, ending: Ending, now: Timestamp) {
         savepoint: status.savepoint.clone(),
         previous_job_id,
         downtime,
+        approvers,
     });
     let excess = status.history.len().saturating_sub(HISTORY_LENGTH);
     status.history.drain(..excess);
+}
+
+/// What happens to a job that was left alone is not overlooked for an attempt having come between.
+fn watch(status: &Status, phase: Phase, started: bool, now: Timestamp) -> Option<Watch> {
+    let job_id = status.job_id.clone().filter(|_| status.suspended_at.is_none())?;
+    if let Some(watch) = status.watch.clone().filter(|_| !started) {
+        return Some(Watch { alarm: watch.alarm.filter(|_| phase != Phase::Succeeded), ..watch });
+    }
+    let restored = status.savepoint.as_ref().and_then(|it| it.checkpoint_id).filter(|_| started);
+    // A job that is confirmed has completed a later one.
+    let confirmed = status.job.as_ref().is_some_and(|job| !job.unconfirmed);
+    let checkpoint_id = restored.map(|id| id.saturating_add(confirmed.into()));
+    Some(Watch { since: MicroTime(now), job_id, checkpoint_id, alarm: None })
 }
 
 /// The text with a full stop, as messages from other programs often lack one.
@@ -97,6 +133,11 @@ pub fn sentence(text: &str) -> String {
 fn tidy(findings: &mut Vec<Finding>) {
     let mut seen = std::collections::HashSet::new();
     findings.retain(|finding| seen.insert(finding.clone()));
+    // A warning that a policy refuses is listed once, as the refusal.
+    let subject = |it: &Finding| (it.code.clone(), it.operator_id.clone(), it.state.clone());
+    let refused = findings.iter().filter(|it| it.is_error() && it.policy.is_some());
+    let refused: Vec<_> = refused.map(subject).collect();
+    findings.retain(|it| it.is_error() || it.policy.is_some() || !refused.contains(&subject(it)));
     findings.sort_by_key(|finding| finding.severity);
     if findings.len() > MOST_FINDINGS {
         let omitted = findings.len() - (MOST_FINDINGS - 1);

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Decision, Effect, Observation, Operation, Resource, Run};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Decision, Effect, Observation, Operation, Resource, Run, hold};
 use crate::api::{Answer, Attempt, Purpose, Request, Role, SnapshotRef, Status, Step, Verb};
 
 const SAVEPOINT_POLL: Duration = Duration::from_millis(500);
@@ -20,15 +22,24 @@ pub fn answer(resource: &Resource, status: &mut Status, error: Option<String>) {
 }
 
 /// Answers a request that needs no look at the target: an abort, or one that cannot be met.
-pub fn settle(resource: &Resource) -> Option<Decision> {
+pub fn settle(resource: &Resource, now: Timestamp) -> Option<Decision> {
     let request = pending(resource)?;
     let mut status = resource.status.clone();
+    let target = resource.spec.as_ref().ok().map(|spec| &spec.target);
+    let follows_target = status.job.as_ref().map(|job| &job.target) == target;
     let error = match (request.verb, &mut status.attempt) {
         (Verb::Abort, Some(attempt)) if attempt.id == request.token => abort(attempt).err(),
+        (Verb::Abort, None) if status.plan.as_ref().is_some_and(|it| it.id == request.token) => {
+            hold::abort(&mut status, now);
+            None
+        }
         (Verb::Abort, _) => Some("That attempt is not under way."),
         (_, Some(_)) => Some("An attempt is under way. Wait for its end, or abort it."),
         (Verb::Rollback, None) if status.job.as_ref().is_none_or(|job| job.previous.is_none()) => {
             Some("No earlier version is known. Put the one that you want in `to`.")
+        }
+        (Verb::Rollback, None) if !follows_target => {
+            Some("The target has changed, and the earlier version is of the one before.")
         }
         (Verb::Rollback, None) if status.suspended_at.is_some() => {
             Some("The job is suspended. Resume it with the version that you want in `to`.")

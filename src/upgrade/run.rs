@@ -8,7 +8,9 @@ use k8s_openapi::jiff::Timestamp;
 use super::confirm::is_written_by;
 use super::report::{self, Ending};
 use super::{Code, Decision, Effect, FaultKind, Observation, Resource, choices};
-use crate::api::{Attempt, Finding, Period, Phase, Role, SnapshotRef, Status, Step, StepProgress};
+use crate::api::{
+    Attempt, Finding, Period, Phase, PhaseStart, Role, SnapshotRef, Status, Step, StepProgress,
+};
 
 /// More than any job has named states to abandon, and still small in a status.
 const MOST_ABANDONED: usize = 256;
@@ -136,7 +138,7 @@ impl<'a> Run<'a> {
 
     /// Ends the attempt with the old job untouched.
     pub fn refuse(self) -> Decision {
-        self.end(Phase::Refused, "Refused; the job was left as it is.".to_owned())
+        self.end(Phase::Refused, report::REFUSED.to_owned())
     }
 
     /// Ends the attempt for a person to decide, who can start again from `snapshot`.
@@ -145,7 +147,7 @@ impl<'a> Run<'a> {
         // What is offered must work again, and what a checkpoint has made final must not.
         let restore =
             self.attempt.inputs.restore_from.is_some() && offered == Some(self.savepoint_path());
-        self.status.spent_restore_from.take_if(|spent| restore || offered == Some(&spent.path));
+        self.status.spent_restore_from.take_if(|spent| restore || offered == spent.path.as_deref());
         let own = snapshot.as_ref().is_some_and(|it| is_written_by(it, &self.attempt.new_job_id));
         if own {
             self.spend_waivers();
@@ -163,10 +165,12 @@ impl<'a> Run<'a> {
     pub fn end(mut self, phase: Phase, summary: String) -> Decision {
         let up_since =
             self.attempt.progress.steady_since.filter(|_| self.attempt.progress.restored);
-        let gap =
-            up_since.zip(self.attempt.down_since).map(|(up, down)| up.0.duration_since(down.0));
+        let gap = self.attempt.down_since.zip(up_since);
+        let own = [&self.attempt.new_job_id, &self.attempt.rollback_job_id];
         let ending = Ending {
-            downtime: gap.map(|gap| Period::millis(gap.as_millis().try_into().unwrap_or(0).max(0))),
+            downtime: gap.map(|(down, up)| Period::between(down.0, up.0)),
+            started: self.status.job_id.as_ref().is_some_and(|id| own.contains(&id)),
+            approvers: self.attempt.approvers,
             phase,
             summary,
             started_at: self.attempt.started_at,
@@ -180,8 +184,8 @@ impl<'a> Run<'a> {
     fn stay(mut self, reason: &str, message: &str) -> Decision {
         let wait = Some(self.patience());
         let phase = report::phase(&self.attempt);
-        if self.status.phase != Some(phase) {
-            self.attempt.phase_started_at = MicroTime(self.now);
+        if self.attempt.phases.last().is_none_or(|last| last.phase != phase) {
+            self.attempt.phases.push(PhaseStart { phase, at: MicroTime(self.now) });
         }
         report::announce(&mut self.status, phase, reason, message, self.now);
         self.status.attempt = Some(self.attempt);

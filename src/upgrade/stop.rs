@@ -1,5 +1,7 @@
 //! Stopping the old job. A stop cannot be taken back, so its outcome is followed until known.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+
 use super::{Code, Decision, Effect, JobState, Observation, Operation, Revival, Run, StopView};
 use crate::api::{Finding, Period, SnapshotRef, Step};
 
@@ -68,7 +70,10 @@ fn still_active(mut run: Run, view: StopView) -> Decision {
             let finding = run.timed_out(Some("The job kept restarting."));
             run.with(finding.with_fix("Change retryNonce to try again.")).refuse()
         }
-        (Operation::Unknown, None) if running => run.request(Effect::Stop),
+        (Operation::Unknown, None) if running => {
+            run.attempt.down_since.get_or_insert(MicroTime(run.now));
+            run.request(Effect::Stop)
+        }
         _ if run.is_overdue() => {
             let message = format!(
                 "It has taken over {}. Flink cannot call a stop off, so it is followed to its end.",

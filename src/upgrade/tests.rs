@@ -30,6 +30,8 @@ fn survey(job: Option<(&str, bool)>) -> Survey {
         matches_target: None,
         started_elsewhere: None,
         busy_with: None,
+        bounds: Vec::new(),
+        latest: None,
         findings: Vec::new(),
     }
 }
@@ -41,6 +43,7 @@ fn passed() -> Observation {
         findings: Vec::new(),
         format: SavepointFormat::Native,
         allow_non_restored_state: false,
+        plan: None,
     })
 }
 
@@ -53,6 +56,7 @@ impl Story {
             uid: "uid".into(),
             generation: 0,
             deleting: false,
+            labels: Default::default(),
             spec: Err(String::new()),
             status: Status::default(),
             request: None,
@@ -236,4 +240,26 @@ fn a_flood_of_findings_leaves_the_status_small() {
     story.sees(Observation::Assessed(assessment));
     assert_eq!(story.resource.status.findings.last().unwrap().code, "FindingsOmitted");
     assert!(serde_json::to_vec(&story.resource.status).unwrap().len() < 500_000);
+}
+
+#[test]
+fn a_rollback_carries_no_version_over_to_another_target() {
+    let mut story = Story::new(json!({}));
+    story.upgrades();
+    story.edit(json!({"target": {"session": {"service": "guarded", "jobName": "bank"}}}));
+    let error = story.asks(Verb::Rollback, Observation::Survey(survey(Some(("bank", false)))));
+    assert!(error.unwrap().contains("target has changed"));
+}
+
+#[test]
+fn a_refused_restore_leaves_an_alarm_standing() {
+    let mut story = Story::new(json!({}));
+    story.upgrades();
+    story.resource.status.watch.as_mut().unwrap().alarm =
+        Some(crate::api::RecoveryKind::CameBackEmpty);
+    story.edit(json!({"restoreFrom": {"path": "s3://state/older"}}));
+    story.runs_until(None, Step::Gate);
+    story.sees(Observation::Fault(Fault::lasting(Code::SavepointUnsound, "", "")));
+    assert_eq!(story.resource.status.phase, Some(Phase::Refused));
+    assert!(story.resource.status.watch.unwrap().alarm.is_some());
 }

@@ -46,6 +46,23 @@ fn agrees_with_flink(case: &Path) {
     for field in ["metadataVersion", "checkpointId", "masterStates", "files"] {
         assert_eq!(actual[field], expected[field], "{case:?}: {field}");
     }
+    if let Some(positions) = expected.get("sourcePositions") {
+        assert_eq!(&actual["sourcePositions"], positions, "{case:?}");
+    } else if case.to_string_lossy().contains("kafka-source") {
+        let positions = actual["sourcePositions"].as_array().unwrap().iter();
+        let mut offsets = Vec::from_iter(
+            positions.map(|it| (it["partition"].as_i64(), &it["topic"], &it["nextOffset"])),
+        );
+        offsets.sort_by_key(|(partition, ..)| *partition);
+        assert_eq!(
+            json!(offsets),
+            json!(Vec::from_iter((0..10).map(|n| (n, "topic", 10)))),
+            "{case:?}"
+        );
+    }
+    assert_eq!(actual["unknownConnectors"], json!([]), "{case:?}");
+    let has_file_sink = case.to_string_lossy().contains("filesink");
+    assert_eq!(actual["sinkCommits"][0]["kind"] == "file", has_file_sink, "{case:?}");
     let properties = details["properties"].as_str().unwrap_or_default();
     let kinds = [
         ("=CANONICAL", "CanonicalSavepoint"),

@@ -3,4 +3,6 @@
 mod corpus;
 mod diff;
 mod inspect;
+mod plugin;
+mod records;
 mod support;

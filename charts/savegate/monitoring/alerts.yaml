@@ -27,3 +27,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No Savegate controller is acting, so an upgrade under way would leave its job down.
+      - alert: SavegateJobLostState
+        expr: max by (upgrade_namespace, upgrade, kind) (savegate_state_lost) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The job of {{ $labels.upgrade_namespace }}/{{ $labels.upgrade }} came back empty, or from an old snapshot.
+          description: "`savegate explain` tells what happened, and `savegate ls` what there is to restore."
+      - alert: SavegateFreshnessMissed
+        expr: max by (upgrade_namespace, upgrade, delay) (savegate_freshness_missed) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.delay }} delay of {{ $labels.upgrade_namespace }}/{{ $labels.upgrade }} was over its objective.
+          description: status.lastRecord has the figures.

@@ -32,6 +32,10 @@ spec:
             - --listen=0.0.0.0:8080
             - --lease={{ include "savegate.name" . }}
             - --max-concurrent={{ int .Values.maxConcurrent }}
+            - --watch-interval={{ .Values.watchInterval }}
+            {{- with .Values.lineageUrl }}
+            - {{ printf "--lineage-url=%s" . | quote }}
+            {{- end }}
             {{- range .Values.watchNamespaces }}
             - {{ printf "--namespace=%s" . | quote }}
             {{- end }}

@@ -1,5 +1,6 @@
 //! The rules on made-up jobs. The upgrade table tries them on real ones.
 
+mod data;
 mod formats;
 mod operators;
 mod states;
@@ -33,6 +34,7 @@ fn function(uid: &str, states: &[(&str, StateKind)]) -> Operator {
         role: Role::Transform,
         class: "org.apache.flink.StreamMap".into(),
         user_class: Some(format!("shop.{uid}")),
+        connector: None,
         keyed: states.iter().any(|(_, kind)| is_keyed(*kind)),
         async_state: false,
         has_coordinator: false,
@@ -92,7 +94,7 @@ impl Setup {
     }
 
     /// Replaces the operator after the source.
-    fn to_second(self, operator: Operator) -> Self {
+    fn with_second(self, operator: Operator) -> Self {
         self.to(vec![source(), operator])
     }
 
@@ -279,7 +281,7 @@ fn a_rollback_needs_the_version_that_wrote_the_savepoint() {
 #[test]
 fn the_comparison_pairs_saved_and_declared_states() {
     let setup = Setup::of(vec![source(), counter(), function("gone", &[("old", Map)])])
-        .to_second(function("count", &[("seen", Value), ("fresh", List), (TIMERS, Timers)]));
+        .with_second(function("count", &[("seen", Value), ("fresh", List), (TIMERS, Timers)]));
     let rows = setup.ask(compare);
     let shape: Vec<_> = (rows.iter())
         .map(|row| (&*row.operator, &*row.state, row.saved.is_some(), row.new.is_some()))

@@ -7,7 +7,7 @@ fn legacy(class: &str, state: &str) -> Operator {
 
 #[test]
 fn a_changed_uid_is_answered_with_the_old_one_or_with_its_hash() {
-    let renamed = || Setup::new().to_second(function("counter", &[("seen", Value)]));
+    let renamed = || Setup::new().with_second(function("counter", &[("seen", Value)]));
     let text = renamed().refusal("OperatorMissing");
     assert!(text.contains("'seen'") && text.contains(r#"`.uid("count")` on 'counter'"#), "{text}");
     let text = renamed().without_old().refusal("OperatorMissing");
@@ -17,7 +17,7 @@ fn a_changed_uid_is_answered_with_the_old_one_or_with_its_hash() {
 #[test]
 fn a_uid_hash_serves_a_function_and_is_a_trap_for_a_source() {
     let rehash = |operator: Operator| Operator { uid_hash: Some(operator.id), ..at(9, operator) };
-    assert_eq!(Setup::new().to_second(rehash(counter())).errors(), NONE);
+    assert_eq!(Setup::new().with_second(rehash(counter())).errors(), NONE);
     Setup::new().to(vec![rehash(source()), counter()]).refusal("CoordinatorStateLost");
     let moved = Setup::new().to(vec![at(9, source()), counter()]).without_old();
     assert!(moved.refusal("OperatorMissing").contains("not enough for a source"));
@@ -28,7 +28,7 @@ fn a_uid_hash_must_not_compete() {
     let other = function("other", &[("seen", Value)]);
     let greedy = Operator { uid_hash: Some(counter().id), ..other.clone() };
     Setup::new().to(vec![source(), counter(), greedy.clone()]).refusal("StateClaimedTwice");
-    Setup::of(vec![source(), counter(), other]).to_second(greedy).refusal("StateShadowed");
+    Setup::of(vec![source(), counter(), other]).with_second(greedy).refusal("StateShadowed");
 }
 
 #[test]
@@ -116,7 +116,11 @@ fn file_sink_may_succeed_streaming_file_sink_and_no_other() {
     };
     let from = |state| {
         let old = sink(Role::LegacySink, "Old", state);
-        Setup::of(vec![source(), old]).to_second(sink(Role::Sink, "FileSink", "writer_raw_states"))
+        Setup::of(vec![source(), old]).with_second(sink(
+            Role::Sink,
+            "FileSink",
+            "writer_raw_states",
+        ))
     };
     assert_eq!(from("bucket-states").warnings(), NONE);
     from("transactions").without_old().refusal("ConnectorSwapped");
@@ -186,7 +190,7 @@ fn an_sql_author_is_not_told_to_set_a_uid() {
         Operator { name: "Source: orders[1]".into(), ..counter() },
         Operator { class: writer.into(), ..counter() },
     ] {
-        let setup = Setup::of(vec![source(), at(1, planned.clone())]).to_second(at(2, planned));
+        let setup = Setup::of(vec![source(), at(1, planned.clone())]).with_second(at(2, planned));
         let text = setup.refusal("OperatorMissing");
         assert!(text.contains("compiled plan") && !text.contains("setUidHash"), "{text}");
     }

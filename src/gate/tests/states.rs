@@ -11,7 +11,7 @@ fn resolved(role: SerializerRole, result: Resolution) -> Compatibility {
 
 #[test]
 fn a_rename_is_named_with_or_without_the_old_version() {
-    let renamed = || Setup::new().to_second(function("count", &[("visits", Value)]));
+    let renamed = || Setup::new().with_second(function("count", &[("visits", Value)]));
     for setup in [renamed(), renamed().without_old()] {
         let text = setup.refusal("StateRenamed");
         assert!(text.contains("'visits'") && text.contains(r#"operator: "count", state: "seen""#));
@@ -23,13 +23,13 @@ fn a_rename_is_named_with_or_without_the_old_version() {
 #[test]
 fn one_new_state_is_the_rename_of_one_old_state_only() {
     let setup = Setup::of(vec![source(), function("count", &[("a", Value), ("b", Value)])]);
-    let setup = setup.to_second(function("count", &[("c", Value), ("d", Map)]));
+    let setup = setup.with_second(function("count", &[("c", Value), ("d", Map)]));
     assert_eq!(setup.errors(), ["StateRenamed", "StateRemoved"]);
 }
 
 #[test]
 fn a_change_of_kind_is_waivable_only_where_flink_does_not_crash() {
-    let to = |kind| Setup::new().to_second(function("count", &[("seen", kind)]));
+    let to = |kind| Setup::new().with_second(function("count", &[("seen", kind)]));
     to(OperatorList).refusal("StateKindChanged");
     assert_eq!(to(OperatorList).waive("count", Some("seen")).warnings(), ["StateDropped"]);
     to(List).waive("count", Some("seen")).refusal("StateKindChanged");
@@ -41,19 +41,19 @@ fn late_state_is_followed_by_its_name() {
     assert_eq!(from_late("seen").warnings(), ["StateUnchecked"]);
     assert_eq!(from_late("seen").without_old().warnings(), ["StateUnchecked"]);
     assert_eq!(from_late("seen").ask(judge_rollback), []);
-    assert_eq!(Setup::new().to_second(late("seen")).warnings(), ["StateUnchecked"]);
-    assert_eq!(from_late("seen").to_second(counter()).warnings(), NONE);
+    assert_eq!(Setup::new().with_second(late("seen")).warnings(), ["StateUnchecked"]);
+    assert_eq!(from_late("seen").with_second(counter()).warnings(), NONE);
 
-    Setup::new().to_second(late("other")).refusal("StateRemoved");
-    from_late("seen").to_second(late("other")).refusal("StateRemoved");
-    from_late("seen").to_second(late("other")).without_old().refusal("StateRemoved");
-    from_late("seen-2").to_second(late("other")).refusal("StateRemoved");
+    Setup::new().with_second(late("other")).refusal("StateRemoved");
+    from_late("seen").with_second(late("other")).refusal("StateRemoved");
+    from_late("seen").with_second(late("other")).without_old().refusal("StateRemoved");
+    from_late("seen-2").with_second(late("other")).refusal("StateRemoved");
 }
 
 #[test]
 fn a_computed_name_is_unchecked_while_the_code_can_still_register_it() {
     let computed = |name, new| {
-        let mut setup = Setup::of(vec![source(), late(name)]).to_second(new);
+        let mut setup = Setup::of(vec![source(), late(name)]).with_second(new);
         setup.old_op(1).saved[0].mentioned = false;
         setup
     };
@@ -66,7 +66,7 @@ fn a_computed_name_is_unchecked_while_the_code_can_still_register_it() {
 fn a_leftover_is_excused_by_the_old_version_or_a_spent_waiver() {
     let leftover = || {
         let saved = function("count", &[("seen", Value), ("stale", Map)]);
-        let mut setup = Setup::of(vec![source(), saved]).to_second(counter());
+        let mut setup = Setup::of(vec![source(), saved]).with_second(counter());
         setup.old = Some(setup.new.clone());
         setup
     };
@@ -81,14 +81,14 @@ fn a_leftover_is_excused_by_the_old_version_or_a_spent_waiver() {
 
     let mut spent = leftover().waive("count", Some("stale"));
     spent.abandoned = std::mem::take(&mut spent.waivers);
-    let revived = spent.to_second(function("count", &[("seen", Value), ("stale", Map)]));
+    let revived = spent.with_second(function("count", &[("seen", Value), ("stale", Map)]));
     assert_eq!(revived.warnings(), ["StateRevived"]);
-    assert_eq!(revived.to_second(counter()).without_old().warnings(), ["StateLeftOver"]);
+    assert_eq!(revived.with_second(counter()).without_old().warnings(), ["StateLeftOver"]);
 }
 
 #[test]
 fn a_wrong_from_does_not_turn_a_rename_into_a_leftover() {
-    let mut setup = Setup::new().to_second(function("count", &[("visits", Value)]));
+    let mut setup = Setup::new().with_second(function("count", &[("visits", Value)]));
     setup.old = Some(setup.new.clone());
     setup.refusal("StateRenamed");
 }
@@ -96,7 +96,7 @@ fn a_wrong_from_does_not_turn_a_rename_into_a_leftover() {
 #[test]
 fn an_unused_timer_service_is_only_a_warning() {
     let process = function("count", &[("seen", Value), (TIMERS, Timers)]);
-    let setup = Setup::of(vec![source(), process]).to_second(counter());
+    let setup = Setup::of(vec![source(), process]).with_second(counter());
     assert_eq!(setup.warnings(), ["TimersUnclaimed"]);
 }
 
@@ -124,7 +124,7 @@ fn only_values_and_heap_map_keys_can_be_migrated() {
 
 #[test]
 fn an_unreadable_header_stands_for_all_that_it_hides() {
-    let mut setup = Setup::new().to_second(function("count", &[("x", Value)]));
+    let mut setup = Setup::new().with_second(function("count", &[("x", Value)]));
     setup.new_op(1).unreadable = Some("no class shop.Order".into());
     assert!(setup.refusal("StateUnreadable").contains("shop.Order"));
 }
@@ -146,7 +146,7 @@ fn kryo_is_a_warning_until_it_crosses_into_flink_2() {
 fn what_was_not_opened_is_reported() {
     let unopened = |why, state| {
         let operator = function("count", &[(state, Value)]);
-        Setup::new().to_second(Operator { unchecked: Some(why), ..operator })
+        Setup::new().with_second(Operator { unchecked: Some(why), ..operator })
     };
     assert_eq!(unopened(Unchecked::RehearsalOff, "other").warnings(), ["RehearsalDisabled"]);
     let failed = Unchecked::OpenFailed { error: "no database".into() };

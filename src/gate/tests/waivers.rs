@@ -19,9 +19,9 @@ fn state_is_skipped_only_when_every_unclaimed_operator_is_waived() {
 
 #[test]
 fn a_waiver_of_one_state_covers_no_more() {
-    three().to_second(counter()).waive("dedup", Some("ids")).refusal("OperatorMissing");
+    three().with_second(counter()).waive("dedup", Some("ids")).refusal("OperatorMissing");
     let setup = Setup::of(vec![source(), function("count", &[("a", Value), ("b", Map)])]);
-    let setup = setup.to_second(function("count", &[("c", List)])).waive("count", Some("a"));
+    let setup = setup.with_second(function("count", &[("c", List)])).waive("count", Some("a"));
     assert!(setup.refusal("StateRemoved").contains("'b'"));
     let setup = setup.waive("count", Some("b"));
     assert_eq!(setup.warnings(), ["StateDropped"; 2]);

@@ -1,5 +1,6 @@
 //! What real snapshots cannot show. `tests/cli/corpus.rs` compares those with Flink's loader.
 
+mod connectors;
 mod damage;
 mod headers;
 mod metadata;

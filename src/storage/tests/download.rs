@@ -78,8 +78,9 @@ async fn a_redirect_is_checked_and_carries_no_credentials_away() {
 #[tokio::test]
 async fn a_body_without_end_stops_at_the_limit() {
     let chunks = stream::repeat(Ok("chunk".into())).boxed();
-    let error =
-        save(&at("https://host/a.jar"), Body { length: None, chunks }, 12).await.unwrap_err();
+    let error = save(&at("https://host/a.jar"), Body { length: None, modified: None, chunks }, 12)
+        .await
+        .unwrap_err();
     assert!(error.to_string().contains("limit of 12 bytes"), "{error}");
 }
 

@@ -90,6 +90,9 @@ async fn only_header_bytes_are_fetched_however_large_the_state() {
         let lengths: Vec<_> = headers.map(Vec::len).collect();
         let mut reads = server.with(|contents| contents.reads.split_off(1));
         reads.sort();
+        // The splits of the source's two subtasks are read as well, and do not grow either.
+        assert_eq!(reads.len(), loaded.files.len() + 2);
+        reads.dedup_by(|a, b| a.0 == b.0);
         assert_eq!(reads.len(), loaded.files.len());
         assert!(reads.iter().all(|(_, length)| lengths.contains(length)), "{reads:?} {lengths:?}");
         fetched.push(reads);

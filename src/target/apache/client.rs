@@ -15,7 +15,7 @@ const TRIES: usize = 5;
 
 pub struct Client {
     pub kind: Kind,
-    name: String,
+    pub name: String,
     api: Api<DynamicObject>,
 }
 

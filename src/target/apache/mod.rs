@@ -22,7 +22,7 @@ use self::client::Client;
 use self::progress::Launch;
 use self::resource::{Kind, Resource};
 use super::uploads::Uploads;
-use super::{Target, Targets, probe_job, running};
+use super::{Target, Targets, ask_kubernetes, pods, probe_job, running};
 use crate::api::{Attempt, Finding, Role, Spec, Step, TargetSpec};
 use crate::flink::Flink;
 use crate::gate::Report;
@@ -246,6 +246,17 @@ impl Target for Apache {
             (!resource.is_cancelling(attempt)).then(|| resource.cancel_patch(attempt))
         };
         self.client.patch_for(attempt, patch).await
+    }
+
+    async fn log_tail(&self, previous_run: bool) -> Result<Option<String>, Fault> {
+        if !self.has_own_cluster() {
+            return Ok(None);
+        }
+        let api = kube::Api::namespaced(self.targets.kube.clone(), &self.namespace);
+        let labels = format!("app={},component=jobmanager", self.client.name);
+        let labels = kube::api::ListParams::default().labels(&labels);
+        let found = ask_kubernetes("list the JobManager's pods", api.list(&labels)).await?;
+        pods::log_tail(&api, &found.items, pod::MAIN_CONTAINER, previous_run).await
     }
 
     async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {

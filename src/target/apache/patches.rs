@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::resource::{Kind, RECORD_ANNOTATION, Record, Resource, Revision};
 use super::{configuration, edits};
-use crate::api::{Attempt, Role, Version};
+use crate::api::{Attempt, Role, Version, line_of};
 
 /// Makes a `last-state` suspension a plain cancel, which leaves the JobManager and its history.
 const CANCEL_KEY: &str = "kubernetes.operator.job.upgrade.last-state.job-cancel.enabled";
@@ -24,8 +24,11 @@ impl Resource {
     pub fn spec_for(&self, to: &Version) -> Value {
         let mut spec = self.original_spec();
         edits::merge(&mut spec, &to.patch);
+        let line = to.flink_version.as_ref().filter(|_| self.kind == Kind::FlinkDeployment);
+        let line = line.map(|version| format!("v{}", line_of(version).join("_")));
         for (path, value) in [
             (&["image"][..], json!(to.image)),
+            (&["flinkVersion"], json!(line)),
             (&["job", "jarURI"], json!(to.jar)),
             (&["job", "entryClass"], json!(to.entry_class)),
             (&["job", "args"], json!(to.args)),

@@ -95,6 +95,8 @@ fn without_cluster(resource: &Resource) -> Survey {
         },
         claim: String::new(),
         revision: None,
+        bounds: Vec::new(),
+        latest: None,
         savepoint_directory: None,
         job: Err(no_job(resource)),
         matches_target: None,

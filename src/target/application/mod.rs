@@ -21,7 +21,7 @@ use serde_json::json;
 use sha2::{Digest as _, Sha256};
 
 use super::probe_job::{self, ProbeJob};
-use super::{Target, Targets, running};
+use super::{Target, Targets, pods, running};
 use crate::api::{ApplicationTarget, Attempt, Cluster, Purpose, Role, Spec, Step, Version};
 use crate::flink::Flink;
 use crate::gate::Report;
@@ -29,6 +29,7 @@ use crate::probe::SavedHeaders;
 use crate::storage::Storage;
 use crate::upgrade::{Code, Digest, Fault, FaultKind, JobState, JobView, Search, StopView, Survey};
 use client::{Client, Workloads};
+pub use merge::difference;
 use render::{Renderer, Shape};
 use workload::Workload;
 
@@ -174,6 +175,14 @@ impl Target for Application {
             async { restart::retire_task_managers(self, &self.load().await?, attempt).await };
         // During a stop, any other kind of fault would be taken for the answer to the stop.
         retire.await.map_err(|fault| Fault { kind: FaultKind::Unanswered, ..fault })
+    }
+
+    async fn log_tail(&self, previous_run: bool) -> Result<Option<String>, Fault> {
+        let workload = self.load().await?.job_manager;
+        let line = Side::JobManager.renderer(&survey::unknown_cluster()).line(&workload.shape())?;
+        let api = kube::Api::namespaced(self.client.kube.clone(), &self.client.namespace);
+        pods::log_tail(&api, &self.client.pods(&workload).await?, &line.container, previous_run)
+            .await
     }
 
     async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {

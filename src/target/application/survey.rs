@@ -71,7 +71,7 @@ async fn examine(
     Ok(())
 }
 
-fn unknown_cluster() -> Cluster {
+pub fn unknown_cluster() -> Cluster {
     Cluster {
         flink_version: String::new(),
         state_backend: String::new(),
@@ -84,6 +84,8 @@ fn down(workloads: &Workloads, why: String) -> Survey {
     let memory = workloads.task_manager.memory.as_ref();
     Survey {
         revision: None,
+        bounds: Vec::new(),
+        latest: None,
         cluster: unknown_cluster(),
         claim: String::new(),
         savepoint_directory: memory.map(|memory| memory.savepoint_directory.clone()),

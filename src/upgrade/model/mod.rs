@@ -83,6 +83,8 @@ impl State {
         let status = &mut resource.status;
         status.conditions.clear();
         status.history.clear();
+        status.watch = None;
+        status.attempt.iter_mut().for_each(|attempt| attempt.phases.clear());
         status
             .findings
             .retain(|finding| finding.code == Code::NotRestored.as_ref() || finding.is_error());
@@ -120,7 +122,7 @@ impl Protocol {
     fn observe(&self, state: &mut State) -> Observation {
         let resource = state.resource.clone();
         let seen = match question(&resource) {
-            Question::Nothing => Observation::Nothing,
+            Question::Nothing | Question::Clearance(..) => Observation::Nothing,
             Question::Survey(..) => state.world.survey(),
             Question::Step(attempt) => state.world.observe(attempt),
         };
@@ -301,6 +303,7 @@ impl Model for Protocol {
                 uid: "uid".into(),
                 generation: 1,
                 deleting: false,
+                labels: Default::default(),
                 spec: Ok(spec),
                 status: Status::default(),
                 request: None,

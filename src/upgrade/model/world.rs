@@ -248,6 +248,8 @@ impl World {
             matches_target: None,
             started_elsewhere: None,
             busy_with: None,
+            bounds: Vec::new(),
+            latest: None,
             findings: Vec::new(),
         })
     }
@@ -329,5 +331,6 @@ pub fn assessed((_, checkpoint_id): (&str, i64), passes: bool) -> Observation {
         findings: Vec::from_iter((!passes).then(|| Finding::error("StateRenamed", "renamed"))),
         format: SavepointFormat::Native,
         allow_non_restored_state: false,
+        plan: None,
     })
 }

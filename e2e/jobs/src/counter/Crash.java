@@ -15,15 +15,18 @@ final class Crash implements MapFunction<String, String>, CheckpointListener {
     }
 
     private final When when;
+    private final String marker;
     private transient boolean checkpointed;
 
-    Crash(String when) {
+    Crash(String when, String marker) {
+        this.marker = marker;
         this.when = When.valueOf(when.toUpperCase(Locale.ROOT).replace('-', '_'));
     }
 
     @Override
     public String map(String line) {
-        if (when == When.FIRST_RECORD || (when == When.AFTER_CHECKPOINT && checkpointed)) {
+        boolean isMarked = marker != null && new java.io.File(marker).exists();
+        if (isMarked || when == When.FIRST_RECORD || (when == When.AFTER_CHECKPOINT && checkpointed)) {
             throw new IllegalStateException("the job was told to crash: " + when);
         }
         return line;

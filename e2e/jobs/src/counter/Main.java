@@ -38,6 +38,7 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  * --restarts N               how often the job restarts before it fails (without end)
  * --set KEY=VALUE            sets any Flink option in code; may be repeated
  * --crash WHEN               first-record, or after-checkpoint
+ * --crash-if FILE            crashes on each record while this file exists
  * --throw-in-main
  * --sleep-in-main SECONDS
  * --hold-main-if FILE        waits in main() while this file exists
@@ -137,7 +138,8 @@ public final class Main {
     }
 
     private DataStream<String> addFaults(DataStream<String> lines) {
-        lines = identify(lines.map(new Crash(options.get("crash", "never"))), "Crash", "crash");
+        Crash crash = new Crash(options.get("crash", "never"), options.get("crash-if", null));
+        lines = identify(lines.map(crash), "Crash", "crash");
         String marker = options.get("fail-stop-if", null);
         boolean failAfterStop = options.has("fail-after-stop");
         String hold = options.get("hold-stop-if", null);

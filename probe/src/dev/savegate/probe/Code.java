@@ -4,6 +4,7 @@ import java.lang.invoke.SerializedLambda;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -31,6 +32,8 @@ final class Code {
 
     private final ClassFile.Library library;
     private final Set<String> instantiated = new LinkedHashSet<>();
+    /** Those, by each of their ancestors. */
+    private final Map<String, List<String>> subtypes = new HashMap<>();
     private final Map<ClassFile.Member, String> lambdas = new HashMap<>();
     private final Set<String> flinkClassesToRead = new HashSet<>();
     private final Set<String> ownPackages = new HashSet<>();
@@ -61,7 +64,7 @@ final class Code {
         do {
             known = instantiated.size() + lambdas.size();
             all = new Reach(entries, true).methods;
-        } while (instantiated.size() + lambdas.size() > known);
+        } while (instantiated.size() + lambdas.size() > known && all.size() < MOST_METHODS);
         all.forEach(method -> strings.addAll(method.strings));
 
         // Static initialisers are left out from here on: that of a job's main class may build its sinks.
@@ -89,7 +92,7 @@ final class Code {
 
     /** Flink can call whatever overrides a method of its own. */
     private void enter(Class<?> type, boolean countsAsLate) {
-        if (!instantiated.add(type.getName())) {
+        if (!instantiate(type.getName())) {
             return;
         }
         ownPackages.add(organisation(type.getName()));
@@ -113,6 +116,15 @@ final class Code {
                 }
             });
         }
+    }
+
+    /** False if the class was known already. */
+    private boolean instantiate(String name) {
+        boolean isNew = instantiated.add(name);
+        if (isNew) {
+            library.get(name).lineage().forEach(type -> subtypes.computeIfAbsent(type, key -> new ArrayList<>()).add(name));
+        }
+        return isNew;
     }
 
     /** Whether a subtype overrides it. Otherwise it may be just a helper of open(). */
@@ -150,7 +162,9 @@ final class Code {
         if (name.startsWith(Classes.FLINK)) {
             return flinkClassesToRead.contains(name) || name.contains(".connector");
         }
-        return Classes.isUsers(name) && (ownPackages.contains(organisation(name)) || library.get(name).knowsFlink);
+        // A connector's project has whole file formats in it, of which only the Flink part can name state.
+        boolean isOwn = ownPackages.contains(organisation(name)) && !Connectors.isOfProject(name);
+        return Classes.isUsers(name) && (isOwn || library.get(name).knowsFlink);
     }
 
     /** The first two parts of a class's package, or three after "org.apache". */
@@ -196,7 +210,7 @@ final class Code {
                 if (!isWorthReading(created)) {
                     continue;
                 }
-                instantiated.add(created);
+                instantiate(created);
                 // Like a lambda, an anonymous class may be called by code that is not read here.
                 if (created.matches(".*\\$\\d+")) {
                     library.get(created).methods().values().forEach(this::add);
@@ -216,11 +230,7 @@ final class Code {
                 resolve(call.owner, call.signature());
             }
             if (call.virtual) {
-                for (String type : instantiated) {
-                    if (library.get(type).lineage().contains(call.owner)) {
-                        resolve(type, call.signature());
-                    }
-                }
+                subtypes.getOrDefault(call.owner, Collections.emptyList()).forEach(type -> resolve(type, call.signature()));
                 String target = call.owner + "." + call.name;
                 lambdas.forEach((body, implemented) -> {
                     if (implemented.equals(target)) {

@@ -97,6 +97,10 @@ final class Connectors {
                 .orElse(null);
     }
 
+    static boolean isOfProject(String name) {
+        return Classes.startsWithAny(name, PROJECTS);
+    }
+
     static boolean isConnectorType(String name) {
         return Classes.isFlinks(name, INTERFACES);
     }

@@ -55,6 +55,7 @@ final class Describer {
                 Backend backend = Backend.of(job, cluster);
                 report.put("backend", backend.name);
                 report.put("heapTimers", backend.heapTimers);
+                report.put("recovery", Recovery.of(job, cluster, request));
                 report.put("masterHooks", masterHooks(job));
                 report.put("vertices", vertices(job, backend, operatorIds(second)));
             }

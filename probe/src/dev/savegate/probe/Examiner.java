@@ -58,6 +58,7 @@ final class Examiner {
                 "role", role,
                 "class", operator.className(),
                 "userClass", inside == null ? null : Classes.stableName(inside.getClass()),
+                "connector", ConnectorSettings.of(operator),
                 "keyed", operator.isKeyed(),
                 "asyncState", operator.hasAsyncState(),
                 "hasCoordinator", operator.hasCoordinator(),

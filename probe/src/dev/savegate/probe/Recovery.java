@@ -1,0 +1,56 @@
+package dev.savegate.probe;
+
+import java.util.Locale;
+import java.util.Map;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.runtime.jobgraph.tasks.CheckpointCoordinatorConfiguration;
+import org.apache.flink.runtime.jobgraph.tasks.JobCheckpointingSettings;
+
+/** The settings that decide how a job gets over a failure. */
+final class Recovery {
+    private Recovery() {}
+
+    static Map<String, Object> of(Program.Job job, Configuration cluster, Request request) {
+        JobCheckpointingSettings settings = job.jobGraph.getCheckpointingSettings();
+        CheckpointCoordinatorConfiguration checkpoints =
+                settings == null ? null : settings.getCheckpointCoordinatorConfiguration();
+        boolean periodic = checkpoints != null && checkpoints.getCheckpointInterval() < Long.MAX_VALUE;
+        // What main() sets comes too late for the JobManager.
+        Configuration started = new Configuration(cluster);
+        started.addAll(Configuration.fromMap(request.configuration));
+        Map<String, String> all = job.configuration.toMap();
+        return Json.object(
+                "checkpointRoot", all.getOrDefault("execution.checkpointing.dir", all.get("state.checkpoints.dir")),
+                "checkpointIntervalMillis", periodic ? checkpoints.getCheckpointInterval() : null,
+                "exactlyOnce", periodic && checkpoints.isExactlyOnce(),
+                "restartStrategy", restartStrategy(job, periodic),
+                "clusterHa", isHighlyAvailable(cluster),
+                "jobHa", isHighlyAvailable(started));
+    }
+
+    private static boolean isHighlyAvailable(Configuration configuration) {
+        String type = setting(configuration, "high-availability.type", "high-availability");
+        return type != null && !type.equals("none");
+    }
+
+    private static String restartStrategy(Program.Job job, boolean periodic) {
+        // Flink 1 has an older API, which outranks the configuration.
+        Object older = Classes.field(job.streamGraph.getExecutionConfig(), "restartStrategyConfiguration");
+        String type = older == null ? "Fallback" : older.getClass().getSimpleName();
+        if (!type.startsWith("Fallback")) {
+            String name = type.replace("RestartStrategyConfiguration", "").replaceAll("(?<=.)([A-Z])", "-$1");
+            return name.equals("No") ? "none" : name.toLowerCase(Locale.ROOT);
+        }
+        type = setting(job.configuration, "restart-strategy.type", "restart-strategy");
+        if (type == null) {
+            return periodic ? "exponential-delay" : "none";
+        }
+        return type.equals("off") || type.equals("disable") ? "none" : type;
+    }
+
+    private static String setting(Configuration configuration, String key, String olderKey) {
+        Map<String, String> all = configuration.toMap();
+        String value = all.getOrDefault(key, all.get(olderKey));
+        return value == null ? null : value.trim().toLowerCase(Locale.ROOT);
+    }
+}

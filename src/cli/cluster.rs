@@ -1,0 +1,129 @@
+//! The flags by which kubectl finds a cluster, and what all commands that talk to one share.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config};
+
+use super::output;
+use crate::api::{FlinkJobUpgrade, Period, Status};
+
+/// Flux undoes what kubectl's own field managers did.
+pub const FIELD_MANAGER: &str = "savegate-cli";
+const DEADLINE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(300);
+
+pub type Failure = Box<dyn std::error::Error>;
+
+#[derive(clap::Args)]
+pub struct Cluster {
+    /// The namespace [default: the context's]
+    #[arg(long, short)]
+    pub namespace: Option<String>,
+    /// The kubeconfig context to use
+    #[arg(long)]
+    context: Option<String>,
+    /// The kubeconfig file to use
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The user to act as
+    #[arg(long = "as", value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to act as; may be repeated
+    #[arg(long, value_name = "GROUP", requires = "as_user")]
+    as_group: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Patience {
+    /// How long to wait for the outcome; the controller carries on regardless
+    #[arg(long, default_value = "30m", value_parser = period)]
+    timeout: Period,
+}
+
+pub fn period(text: &str) -> Result<Period, String> {
+    Period::try_from(text.to_owned())
+}
+
+pub struct Connection {
+    pub client: Client,
+    pub namespace: String,
+}
+
+impl Cluster {
+    pub async fn connect(&self) -> Result<Connection, Failure> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let mut config = match (&self.kubeconfig, &self.context) {
+            (Some(file), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
+            }
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => Config::infer().await?,
+        };
+        if self.as_user.is_some() {
+            config.auth_info.impersonate.clone_from(&self.as_user);
+            config.auth_info.impersonate_groups = Some(self.as_group.clone());
+        }
+        (config.connect_timeout, config.read_timeout) = (Some(DEADLINE), Some(DEADLINE));
+        let namespace = self.namespace.clone().unwrap_or(config.default_namespace.clone());
+        Ok(Connection { client: Client::try_from(config)?, namespace })
+    }
+}
+
+impl Connection {
+    pub fn upgrades(&self) -> Api<FlinkJobUpgrade> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    pub async fn upgrade(&self, name: &str) -> Result<FlinkJobUpgrade, Failure> {
+        let namespace = &self.namespace;
+        let missing = || format!("there is no FlinkJobUpgrade {name} in {namespace}; check -n");
+        Ok(self.upgrades().get_opt(name).await?.ok_or_else(missing)?)
+    }
+
+    /// Shows each phase as it comes, until `outcome` has one.
+    pub async fn follow(
+        &self,
+        name: &str,
+        patience: &Patience,
+        outcome: impl Fn(&Status) -> Option<Result<String, String>>,
+    ) -> Result<ExitCode, Failure> {
+        let (limit, mut shown) = (patience.timeout, None);
+        let started = std::time::Instant::now();
+        while started.elapsed() < limit.0.unsigned_abs() {
+            let status = self.upgrade(name).await?.status.unwrap_or_default();
+            if let Some(outcome) = outcome(&status) {
+                let line = format!("{}\n", output::printable(&outcome?));
+                return Ok(output::print(&line, ExitCode::SUCCESS));
+            }
+            let progress =
+                headline(&status).filter(|_| status.phase.is_some_and(|p| !p.is_final()));
+            if let Some(line) = progress.filter(|line| shown.as_ref() != Some(line)) {
+                output::note(&line);
+                shown = Some(line);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Err(format!("no outcome within {limit}; `savegate status {name}` shows how it goes on")
+            .into())
+    }
+}
+
+pub fn headline(status: &Status) -> Option<String> {
+    Some(format!("{:?}: {}", status.phase?, status.conditions.first()?.message))
+}
+
+/// The exit code of a command, with its error reported.
+pub fn conclude(outcome: Result<ExitCode, Failure>) -> ExitCode {
+    outcome.unwrap_or_else(|error| match error.downcast_ref() {
+        Some(kube::Error::Api(status))
+            if status.code == 404 && status.message.starts_with("404") =>
+        {
+            output::failure("Savegate's definitions are not installed in this cluster")
+        }
+        Some(kube::Error::Api(status)) => output::failure(&status.message),
+        _ => output::failure(error),
+    })
+}

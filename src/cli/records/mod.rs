@@ -1,0 +1,74 @@
+//! `savegate explain`, `history` and `ls`: records and snapshots for people. They only read.
+
+mod explain;
+mod history;
+mod html;
+mod ls;
+mod story;
+
+pub use explain::Explain;
+pub use history::History;
+pub use ls::Ls;
+
+use super::cluster::{Cluster, Failure};
+use super::output;
+use super::place::locate;
+use crate::api::FlinkJobUpgrade;
+use crate::evidence::{self, Archive, Found};
+use crate::storage::{Access, Location, Storage};
+
+#[derive(clap::Args)]
+struct Subject {
+    /// The name of a FlinkJobUpgrade, or a place that needs no cluster: a URI, or a path with a slash
+    #[arg(value_name = "NAME|PLACE")]
+    subject: String,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+enum Origin {
+    Resource(Box<FlinkJobUpgrade>),
+    Place(Location),
+}
+
+impl Subject {
+    async fn find(&self) -> Result<Origin, Failure> {
+        if self.subject.contains('/') || self.subject == "." {
+            return Ok(Origin::Place(locate(&self.subject)?));
+        }
+        Ok(Origin::Resource(self.cluster.connect().await?.upgrade(&self.subject).await?.into()))
+    }
+}
+
+impl Origin {
+    fn archive(&self) -> Result<Archive, Failure> {
+        let directory = match self {
+            Self::Place(place) => place.clone(),
+            Self::Resource(upgrade) => {
+                let directory = upgrade.status.as_ref().and_then(|status| status.records.as_ref());
+                Location::parse(directory.ok_or("the resource has no records yet")?)?
+            }
+        };
+        Ok(Archive { storage: Storage::new(Access::everything()), directory })
+    }
+
+    /// The oldest first. A place is one record, or any directory above some.
+    async fn records(&self) -> Result<Vec<Found>, Failure> {
+        let mut archive = self.archive()?;
+        if archive.directory.name().ends_with(".json") {
+            let file = archive.directory;
+            let json =
+                archive.storage.read_file(&file).await?.ok_or(format!("there is no {file}"))?;
+            let record = evidence::parse(&json).map_err(|why| format!("{file} {why}"))?;
+            return Ok(vec![Found { file, record }]);
+        }
+        // Beside a directory of savepoints, this spares a listing of all their files.
+        let inner = Archive { directory: archive.directory.join("records"), ..archive.clone() };
+        if !inner.storage.list(&inner.directory, |_| true).await?.is_empty() {
+            archive = inner;
+        }
+        let contents = archive.contents(usize::MAX).await?;
+        contents.unreadable.iter().for_each(|why| output::note(&format!("warning: {why}")));
+        Ok(contents.records)
+    }
+}

@@ -1,0 +1,87 @@
+//! `savegate status`: where upgrades stand.
+
+use std::process::ExitCode;
+
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+use super::cluster::{Cluster, Failure, headline};
+use super::output::{Format, printable, table};
+use crate::api::{Finding, FlinkJobUpgrade, Status};
+use crate::evidence::recovery;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name of a FlinkJobUpgrade [default: list them all]
+    name: Option<String>,
+    /// List those of every namespace
+    #[arg(short = 'A', long, conflicts_with = "name")]
+    all_namespaces: bool,
+    #[command(flatten)]
+    cluster: Cluster,
+    /// How to print it
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<ExitCode, Failure> {
+        let cluster = self.cluster.connect().await?;
+        if let Some(name) = &self.name {
+            let mut upgrade = cluster.upgrade(name).await?;
+            upgrade.metadata.managed_fields = None;
+            return Ok(self.output.print(&upgrade, || describe(&upgrade), ExitCode::SUCCESS));
+        }
+        let api = if self.all_namespaces { Api::all(cluster.client) } else { cluster.upgrades() };
+        let mut all = api.list(&ListParams::default()).await?.items;
+        all.iter_mut().for_each(|upgrade| upgrade.metadata.managed_fields = None);
+        let header = ["NAMESPACE", "NAME", "PHASE", "JOB", "RECOVERIES", "MESSAGE"];
+        Ok(self.output.print(&all, || table(header, all.iter().map(row)), ExitCode::SUCCESS))
+    }
+}
+
+fn row(upgrade: &FlinkJobUpgrade) -> [String; 6] {
+    let status = upgrade.status.clone().unwrap_or_default();
+    let alarm = status.watch.and_then(|watch| watch.alarm).map(|kind| format!(" ({kind:?})"));
+    [
+        upgrade.namespace().unwrap_or_default(),
+        upgrade.name_any(),
+        status.phase.map_or("-".into(), |phase| format!("{phase:?}")),
+        status.job_id.unwrap_or("-".into()),
+        format!("{}{}", status.recoveries, alarm.unwrap_or_default()),
+        status.conditions.first().map(|ready| ready.message.clone()).unwrap_or_default(),
+    ]
+}
+
+pub fn describe(upgrade: &FlinkJobUpgrade) -> String {
+    let (spec, status) = (&upgrade.spec, upgrade.status.clone().unwrap_or_default());
+    let mut lines = vec![headline(&status).unwrap_or("No controller has seen it yet.".into())];
+    if status.phase.is_some() && Some(status.observed_generation) != upgrade.metadata.generation {
+        lines.push("The spec has changed since.".into());
+    }
+    let Status { plan, job_id, savepoint, last_recovery, last_record, .. } = &status;
+    let waivers = Some(&spec.drop_state).filter(|waivers| !waivers.is_empty());
+    let facts = [
+        ("Target", Some(json!(spec.target).to_string())),
+        ("To", Some(json!(spec.to).to_string())),
+        ("Drops", waivers.map(|waivers| json!(waivers).to_string())),
+        ("Plan", plan.as_ref().map(|plan| plan.id.clone())),
+        ("Jar", plan.as_ref().and_then(|plan| Some(format!("sha256 {}", plan.sha256.as_ref()?)))),
+        ("Job", job_id.clone()),
+        ("Savepoint", savepoint.as_ref().map(|savepoint| savepoint.path.clone())),
+        ("Recovery", last_recovery.as_ref().map(recovery::tell)),
+        ("Record", last_record.as_ref().map(|record| record.path.clone())),
+    ];
+    lines.push(String::new());
+    lines.extend(facts.into_iter().filter_map(|(name, it)| Some(format!("{name:<10} {}", it?))));
+    lines.extend((!status.findings.is_empty()).then(String::new));
+    lines.extend(status.findings.iter().flat_map(finding_lines));
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+pub fn finding_lines(finding: &Finding) -> Vec<String> {
+    let fix = finding.fix.iter().flat_map(|fix| fix.lines()).map(|line| format!("    {line}"));
+    let head = format!("{:?} {}: {}", finding.severity, finding.code, finding.message);
+    [head].into_iter().chain(fix).collect()
+}

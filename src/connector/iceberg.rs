@@ -1,0 +1,144 @@
+//! The snapshots of a table, from an Iceberg REST catalog.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::api::IcebergAccess;
+use crate::gate::{TableCommit, TableView};
+use crate::upgrade::{Code, Fault};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+const LARGEST_ANSWER: usize = 64 << 20;
+
+pub struct Catalog {
+    pub http: reqwest::Client,
+    pub base: Url,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Config {
+    defaults: BTreeMap<String, String>,
+    overrides: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct Table {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Metadata {
+    location: String,
+    current_snapshot_id: Option<i64>,
+    #[serde(default)]
+    refs: BTreeMap<String, Reference>,
+    #[serde(default)]
+    snapshots: Vec<Snapshot>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Reference {
+    snapshot_id: i64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Snapshot {
+    snapshot_id: i64,
+    parent_snapshot_id: Option<i64>,
+    timestamp_ms: i64,
+    #[serde(default)]
+    summary: BTreeMap<String, String>,
+}
+
+impl Catalog {
+    pub async fn table(&self, access: &IcebergAccess) -> Result<TableView, Fault> {
+        let warehouse = access.warehouse.as_deref().map(|name| ("warehouse", name));
+        let config: Config = self.get(access, &["config"], warehouse).await?;
+        let setting = |key| config.overrides.get(key).or(config.defaults.get(key));
+        let prefix = access.prefix.as_ref().or(setting("prefix")).map_or("", String::as_str);
+        let (namespace, name) = access.table.rsplit_once('.').unwrap_or_default();
+        let namespace = namespace.replace('.', "\u{1f}");
+        // The catalog gives its prefix ready for a URL, and it is encoded again below.
+        let decoded = |part: &str| {
+            let pairs = url::form_urlencoded::parse(part.as_bytes());
+            pairs.map(|(text, _)| text).collect::<String>()
+        };
+        let prefix: Vec<_> = prefix.split('/').filter(|it| !it.is_empty()).map(decoded).collect();
+        let path = prefix.iter().map(String::as_str);
+        let path: Vec<_> = path.chain(["namespaces", &namespace, "tables", name]).collect();
+        let table: Table = self.get(access, &path, Some(("snapshots", "all"))).await?;
+        Ok(table.metadata.view(access))
+    }
+
+    /// No answer is ever quoted, since one can hold credentials for the table's files.
+    async fn get<T: DeserializeOwned>(
+        &self,
+        access: &IcebergAccess,
+        path: &[&str],
+        query: Option<(&str, &str)>,
+    ) -> Result<T, Fault> {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().push("v1").extend(path);
+        }
+        let about = |problem: &str| format!("The catalog of table {} {problem}.", access.table);
+        let silent = |_| Fault::unavailable(Code::ConnectorUnreachable, about("does not answer"));
+        let rejected = |problem: &str| {
+            let fix = "Correct its entry in connectors.iceberg, or its Secret.";
+            Fault::lasting(Code::ConnectorRejected, about(problem), fix)
+        };
+        let request = self.http.get(url).query(&Vec::from_iter(query)).timeout(DEADLINE);
+        let mut response = request.send().await.map_err(silent)?;
+        match response.status().as_u16() {
+            200 => {}
+            status @ (429 | 500..) => {
+                let message = about(&format!("answered HTTP {status}"));
+                return Err(Fault::unavailable(Code::ConnectorUnreachable, message));
+            }
+            status => return Err(rejected(&format!("answered HTTP {status}"))),
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(silent)? {
+            if body.len() + chunk.len() > LARGEST_ANSWER {
+                return Err(rejected("gave over 64 MiB; expire the table's old snapshots"));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        serde_json::from_slice(&body).map_err(|_| rejected("does not answer as a REST catalog"))
+    }
+}
+
+impl Metadata {
+    fn view(self, access: &IcebergAccess) -> TableView {
+        let mut next = match &access.branch {
+            Some(branch) => self.refs.get(branch).map(|head| head.snapshot_id),
+            None => self.current_snapshot_id,
+        };
+        let mut unseen: HashMap<_, _> =
+            self.snapshots.into_iter().map(|it| (it.snapshot_id, it)).collect();
+        let mut commits = Vec::new();
+        while let Some(mut snapshot) = next.and_then(|id| unseen.remove(&id)) {
+            next = snapshot.parent_snapshot_id;
+            let mut property = |key| snapshot.summary.remove(key);
+            let checkpoint = property("flink.max-committed-checkpoint-id");
+            if let Some(Ok(checkpoint_id)) = checkpoint.map(|text| text.parse()) {
+                commits.push(TableCommit {
+                    job_id: property("flink.job-id").unwrap_or_default(),
+                    operator_id: property("flink.operator-id"),
+                    snapshot_id: snapshot.snapshot_id,
+                    millis: snapshot.timestamp_ms,
+                    checkpoint_id,
+                });
+            }
+        }
+        TableView { name: access.table.clone(), location: self.location, commits }
+    }
+}

@@ -1,0 +1,67 @@
+//! Reads the policies that select a resource, and its approvals. They are never cached, so that a
+//! freeze or a withdrawn approval holds from the moment that it is stored.
+
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use super::Context;
+use crate::api::{FlinkUpgradeApproval, FlinkUpgradePolicy, Plan, Spec};
+use crate::policy::{Clearance, Policies, Policy, Subject};
+use crate::target::{Targets, ask_kubernetes};
+use crate::upgrade::{Fault, Resource};
+
+pub async fn read(context: &Context, resource: &Resource, spec: &Spec) -> Result<Policies, Fault> {
+    let api: Api<FlinkUpgradePolicy> = Api::all(context.client.clone());
+    let all = list("list FlinkUpgradePolicies", &api).await?.into_iter();
+    let all: Vec<_> = all.map(|it| Policy { name: it.name_any(), spec: it.spec }).collect();
+    let namespace = &resource.namespace;
+    let labels = vec![resource.labels.clone()];
+    let mut subject = Subject { namespace: namespace.clone(), labels, ..Subject::default() };
+    if all.iter().any(|policy| policy.spec.select.namespace_selector.is_some()) {
+        let api: Api<Namespace> = Api::all(context.client.clone());
+        let found = ask_kubernetes("show the namespace", api.get_metadata(namespace)).await;
+        subject.namespace_labels = found.map_err(Fault::passing)?.labels().clone();
+    }
+    if all.iter().any(|policy| policy.spec.select.selector.is_some()) {
+        subject.labels.extend(context.targets.labels(namespace, &spec.target).await?);
+    }
+    Ok(Policies::select(all, &subject))
+}
+
+/// The clients for work outside an attempt, which has no bounds of its own.
+pub async fn reach(context: &Context, resource: &Resource, spec: &Spec) -> Result<Targets, Fault> {
+    Ok(context.targets.within(&read(context, resource, spec).await?.bounds()))
+}
+
+pub async fn clearance(
+    context: &Context,
+    resource: &Resource,
+    policies: &Policies,
+    plan: &Plan,
+) -> Result<Clearance, Fault> {
+    let mut approvals = Vec::new();
+    if policies.ask_for_approvals() {
+        let api: Api<FlinkUpgradeApproval> =
+            Api::namespaced(context.client.clone(), &resource.namespace);
+        let all = list("list FlinkUpgradeApprovals", &api).await?.into_iter().map(|it| it.spec);
+        approvals.extend(all.filter(|approval| approval.upgrade == resource.name));
+    }
+    Ok(policies.clear(plan, &approvals, Timestamp::now()))
+}
+
+/// A kind that is not installed has no objects. Without the right to look, the upgrade waits.
+async fn list<K>(doing: &str, api: &Api<K>) -> Result<Vec<K>, Fault>
+where
+    K: Clone + DeserializeOwned + std::fmt::Debug,
+{
+    let call = async {
+        match api.list(&ListParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+            other => other.map(|list| list.items),
+        }
+    };
+    ask_kubernetes(doing, call).await.map_err(Fault::passing)
+}

@@ -1,0 +1,217 @@
+//! Writes the record of an attempt: before the stop, before a rollback, and before its last phase.
+//!
+//! The first write outlives a lost cluster, and keeps for the later ones what only the old job knew.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::gather::Gatherer;
+use super::{Context, policies, store};
+use crate::api::{
+    Attempt, Finding, Outcome, Period, Phase, Purpose, Role, SnapshotRef, Spec, Status, Step,
+};
+use crate::evidence::{self, Archive, Record};
+use crate::flink::JobFacts;
+use crate::target::Targets;
+use crate::upgrade::{self, Code, Fault, Resource};
+
+const GATHERING: Duration = Duration::from_secs(20);
+/// The job is down meanwhile.
+const HASTY_GATHERING: Duration = Duration::from_secs(3);
+const WRITING: Duration = Duration::from_secs(10);
+const SWEEPING: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Moment<'a> {
+    BeforeStop,
+    /// The new version has ended, and its JobManager may be about to go.
+    BeforeRollback,
+    End(&'a Outcome),
+    /// A savepoint on request is complete.
+    Requested(&'a SnapshotRef),
+}
+
+fn moment<'a>(before: &Status, after: &'a Status) -> Option<Moment<'a>> {
+    if before.attempt.as_ref().is_some_and(|attempt| attempt.purpose == Purpose::Savepoint) {
+        let taken = after.answer.as_ref()?.savepoint.as_ref();
+        return taken.filter(|_| after.attempt.is_none()).map(Moment::Requested);
+    }
+    let step = |status: &Status| status.attempt.as_ref().map(|it| (it.step, it.role));
+    match (after.history.last(), step(before), step(after)) {
+        (Some(last), ..) if before.history.last() != Some(last) => Some(Moment::End(last)),
+        _ if upgrade::holds_job(after) && !upgrade::holds_job(before) => Some(Moment::BeforeStop),
+        (_, Some((Step::Cancel, Role::New)), Some((_, Role::Old))) => Some(Moment::BeforeRollback),
+        _ => None,
+    }
+}
+
+/// Records a change of status that is about to be stored, and notes in it how that went.
+pub async fn before_storing(context: &Context, resource: &Resource, status: &mut Status) {
+    let next = status.clone();
+    let Some(moment) = moment(&resource.status, &next) else { return };
+    let attempt = next.attempt.as_ref().or(resource.status.attempt.as_ref());
+    let Some(spec) = attempt.map(|it| &it.inputs).or(resource.spec.as_ref().ok()) else { return };
+    let Some(directory) = &next.records else { return };
+    // A refusal for the directory itself says all that there is to say.
+    let is_refusal = next.phase == Some(Phase::Refused);
+    let written = write(context, resource, &next, moment, attempt, spec, directory);
+    match (Box::pin(written).await, moment) {
+        (Ok((record, path)), Moment::End(end)) => {
+            let misses = record.freshness.misses().into_iter();
+            status.findings.extend(misses.map(|it| Finding::warning(Code::FreshnessMissed, it)));
+            // An older watch may have a recovery to report, from a checkpoint before these.
+            if let Some(watch) = status.watch.as_mut().filter(|it| it.since == end.ended_at) {
+                let jobs =
+                    record.before.iter().chain(&record.after).filter(|it| it.id == watch.job_id);
+                watch.checkpoint_id =
+                    jobs.fold(watch.checkpoint_id, |id, it| id.max(it.last_checkpoint_id));
+            }
+            status.last_record = Some(record.summary(path));
+        }
+        (Err(fault), Moment::End(_)) if !(is_refusal && fault.is_not_allowed()) => {
+            let message = format!("The record of this attempt is missing: {fault}");
+            let fix = format!("Let Savegate write and delete below {directory}.");
+            status.findings.push(Finding::warning(Code::RecordNotWritten, message).with_fix(fix));
+        }
+        (Err(fault), _) => tracing::warn!(%fault, "the record was not written"),
+        (Ok(_), _) => {}
+    }
+}
+
+async fn write(
+    context: &Context,
+    resource: &Resource,
+    status: &Status,
+    moment: Moment<'_>,
+    attempt: Option<&Attempt>,
+    spec: &Spec,
+    directory: &str,
+) -> Result<(Record, String), Fault> {
+    let targets = match attempt {
+        Some(attempt) => context.targets.within(&attempt.bounds),
+        None => policies::reach(context, resource, spec).await?,
+    };
+    let archive = Archive::open(targets.storage(), directory).map_err(unusable)?;
+    let ending = if let Moment::End(outcome) = moment { Some(outcome) } else { None };
+    let started = attempt.map(|it| &it.started_at).or(ending.map(|it| &it.started_at));
+    let started = started.cloned().unwrap_or(store::now().into());
+    let mut record = evidence::attempt::blank(resource, status, started);
+    let patience = if moment == Moment::BeforeRollback { HASTY_GATHERING } else { WRITING };
+    if upgrade::holds_job(&resource.status) {
+        record =
+            in_time(patience, archive.read(&archive.file(&record.id))).await?.unwrap_or(record);
+    }
+    record.take_status(Some(spec), attempt, status, ending);
+    if let Moment::Requested(savepoint) = moment {
+        record.take_request(savepoint, store::now());
+    }
+    if let (Some(facts), Some(job)) = (&mut record.attempt, &resource.status.job) {
+        facts.from = facts.from.take().or(job.version.clone());
+    }
+    if let Some(job) = context.reports.new_version(&store::key_of(resource), attempt) {
+        record.take_description(&job);
+    }
+    let gathering = if moment == Moment::BeforeRollback { HASTY_GATHERING } else { GATHERING };
+    let deadline = Instant::now() + gathering;
+    let mut gatherer = Gatherer { record, archive, targets: &targets, spec, deadline };
+    gather(&mut gatherer, status, moment, attempt).await;
+    let Gatherer { mut record, archive, .. } = gatherer;
+    // Flink 1 does not tell a strategy that a job's own configuration has set.
+    let is_new = |job: &&mut JobFacts| attempt.is_some_and(|it| it.new_job_id == job.id);
+    if let (Some(job), Some(facts)) = (record.after.as_mut().filter(is_new), &record.attempt) {
+        job.restart_strategy = facts.restart_strategy.clone().or(job.restart_strategy.take());
+    }
+    let path = archive.file(&record.id).to_string();
+    match ending {
+        Some(_) => publish(context, &archive, &record).await?,
+        None => in_time(patience, archive.write(&record)).await?,
+    }
+    Ok((record, path))
+}
+
+async fn gather(
+    it: &mut Gatherer<'_>,
+    status: &Status,
+    moment: Moment<'_>,
+    attempt: Option<&Attempt>,
+) {
+    if let Moment::Requested(savepoint) = moment {
+        return it.snapshot(savepoint).await;
+    }
+    let is_end = matches!(moment, Moment::End(_));
+    if let Some(savepoint) = status.savepoint.as_ref().filter(|_| is_end && attempt.is_some()) {
+        it.snapshot(savepoint).await;
+    }
+    let found = attempt.map_or(status.job_id.as_ref(), |attempt| attempt.old_job_id.as_ref());
+    let started = status.job_id.as_ref().filter(|_| is_end && it.record.has_started_a_job());
+    let was_seen = attempt.is_some() || status.phase != Some(Phase::Refused);
+    if !was_seen || found.or(status.job_id.as_ref()).is_none() {
+        return;
+    }
+    let Some(target) = it.target().await else { return };
+    match moment {
+        Moment::BeforeStop if found.is_some() => it.log(&*target, "old", false).await,
+        Moment::BeforeRollback => it.log(&*target, "new", false).await,
+        Moment::End(end) if end.phase == Phase::Failed => it.log(&*target, "last", false).await,
+        _ => {}
+    }
+    let Some(flink) = it.learn("Flink", async { target.flink() }).await else { return };
+    if let (Moment::BeforeRollback, Some(attempt)) = (moment, attempt) {
+        return it.failures(flink, &attempt.new_job_id).await;
+    }
+    if let Some(id) = found.filter(|_| it.record.before.is_none() && started.is_none()) {
+        it.record.before = it.job(flink, id, true).await;
+    }
+    let mut delay = None;
+    if let Some(id) = started {
+        it.record.after = it.job(flink, id, false).await;
+        it.sequel(flink, id).await;
+        delay = it.learn("The first checkpoint", recovery_delay(flink, id, status)).await.flatten();
+    }
+    it.judge_freshness(delay);
+}
+
+async fn recovery_delay(
+    flink: &crate::flink::Flink,
+    id: &str,
+    status: &Status,
+) -> Result<Option<Period>, crate::flink::Error> {
+    let jobs = flink.jobs().await?;
+    let Some(job) = jobs.iter().find(|job| job.id == id && job.all_tasks_running()) else {
+        return Ok(None);
+    };
+    Ok(evidence::recovery::delay(status.savepoint.as_ref(), &flink.pulse(job).await?))
+}
+
+/// Stores a finished record, and queues its lineage events.
+pub async fn publish(context: &Context, archive: &Archive, record: &Record) -> Result<(), Fault> {
+    in_time(WRITING, archive.write(record)).await?;
+    match &context.outbox {
+        Some(outbox) => in_time(WRITING, outbox.add(archive, record)).await,
+        None => Ok(()),
+    }
+}
+
+/// What is left stays for the next time.
+pub async fn sweep(targets: &Targets, spec: &Spec, status: &Status) {
+    let Some(directory) = &status.records else { return };
+    let work = async { Archive::open(targets.storage(), directory)?.sweep(spec, status).await };
+    if let Err(fault) = in_time(SWEEPING, work).await {
+        tracing::warn!(%fault, "could not delete what has expired");
+    }
+}
+
+async fn in_time<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, crate::storage::Error>>,
+) -> Result<T, Fault> {
+    match tokio::time::timeout(limit, work).await {
+        Ok(outcome) => outcome.map_err(unusable),
+        Err(_) => Err(Fault::unavailable(Code::StoreUnreachable, "The store took too long.")),
+    }
+}
+
+pub fn unusable(error: crate::storage::Error) -> Fault {
+    Fault::of_storage(&error, Code::RecordNotWritten)
+}

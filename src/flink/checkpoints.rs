@@ -1,0 +1,225 @@
+//! What Flink tells of a job's checkpoints and failures.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Flink, JobSummary};
+use crate::api::{Period, SnapshotRef};
+use crate::upgrade::shorten;
+
+const LONGEST_TRACE: usize = 16 << 10;
+
+pub(super) fn time(millis: i64) -> Option<Timestamp> {
+    Timestamp::from_millisecond(millis).ok()
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Statistics {
+    pub counts: Counts,
+    pub latest: Latest,
+    #[serde(default)]
+    history: Vec<Snapshot>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Counts {
+    pub restored: i32,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Latest {
+    pub completed: Option<Snapshot>,
+    pub savepoint: Option<Snapshot>,
+    pub restored: Option<Snapshot>,
+}
+
+#[derive(Clone, Deserialize)]
+pub(super) struct Snapshot {
+    pub id: i64,
+    external_path: Option<String>,
+    trigger_timestamp: Option<i64>,
+    latest_ack_timestamp: Option<i64>,
+    restore_timestamp: Option<i64>,
+    #[serde(default)]
+    is_savepoint: bool,
+}
+
+impl From<Snapshot> for SnapshotRef {
+    fn from(snapshot: Snapshot) -> Self {
+        let time = snapshot.trigger_timestamp.and_then(time);
+        let path = snapshot.external_path.unwrap_or_else(|| "<unknown>".to_owned());
+        Self { checkpoint_id: Some(snapshot.id), ..Self::at(path, time.map(MicroTime)) }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct CheckpointSettings {
+    interval: Option<i64>,
+    externalization: Option<Externalization>,
+    pub state_backend: Option<String>,
+    pub checkpoint_storage: Option<String>,
+    pub mode: Option<String>,
+    pub unaligned_checkpoints: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Externalization {
+    enabled: bool,
+    delete_on_cancellation: bool,
+}
+
+impl CheckpointSettings {
+    pub fn period(&self) -> Option<Period> {
+        self.interval.filter(|interval| (1..i64::MAX).contains(interval)).map(Period::millis)
+    }
+
+    pub fn retention(&self) -> Option<&'static str> {
+        Some(match self.externalization.as_ref()? {
+            Externalization { enabled: false, .. } => "NONE",
+            Externalization { delete_on_cancellation: true, .. } => "DELETE_ON_CANCELLATION",
+            _ => "RETAIN_ON_CANCELLATION",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub job_id: String,
+    pub at: MicroTime,
+    pub class: String,
+    pub stack_trace: String,
+}
+
+/// A snapshot, and when it was completed or restored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Completed {
+    pub snapshot: SnapshotRef,
+    pub at: Timestamp,
+}
+
+impl From<Snapshot> for Completed {
+    fn from(snapshot: Snapshot) -> Self {
+        let at = snapshot.restore_timestamp.or(snapshot.latest_ack_timestamp).and_then(time);
+        Self { at: at.unwrap_or_default(), snapshot: snapshot.into() }
+    }
+}
+
+impl Completed {
+    pub(super) fn duration(&self) -> Option<Period> {
+        Some(Period::between(self.snapshot.taken_at.as_ref()?.0, self.at))
+    }
+}
+
+/// The signs of a job's life.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pulse {
+    pub job_id: String,
+    pub running: bool,
+    /// Whether it takes checkpoints by itself. Asked only of a job that has restored nothing.
+    pub periodic: bool,
+    pub started_at: Timestamp,
+    /// When the job last changed its state.
+    pub changed_at: Timestamp,
+    pub restore: Option<Completed>,
+    /// The checkpoints that Flink remembers, the newest first. A recovery uses no savepoint.
+    pub completed: Vec<Completed>,
+    /// The newest first.
+    pub failures: Vec<Failure>,
+}
+
+impl Pulse {
+    pub fn newest_checkpoint(&self) -> Option<i64> {
+        self.completed.first()?.snapshot.checkpoint_id
+    }
+}
+
+impl Flink {
+    /// Without its failures, which are long to read.
+    pub async fn pulse(&self, job: &JobSummary) -> Result<Pulse, Error> {
+        let Statistics { latest, history, .. } =
+            self.statistics(&job.id).await?.unwrap_or_default();
+        let all = latest.completed.into_iter().chain(history);
+        let all = all.filter(|it| it.external_path.is_some() && !it.is_savepoint);
+        let mut completed: Vec<_> = all.map(Completed::from).collect();
+        completed.sort_by_key(|it| std::cmp::Reverse(it.snapshot.checkpoint_id));
+        completed.dedup();
+        Ok(Pulse {
+            job_id: job.id.clone(),
+            running: job.all_tasks_running(),
+            started_at: time(job.start_time).unwrap_or_default(),
+            changed_at: time(job.last_modification).unwrap_or_default(),
+            restore: latest.restored.map(Completed::from),
+            completed,
+            failures: Vec::new(),
+            periodic: false,
+        })
+    }
+
+    pub async fn last_checkpoint(&self, id: &str) -> Result<Option<SnapshotRef>, Error> {
+        Ok(self.statistics(id).await?.and_then(|s| s.latest.completed).map(SnapshotRef::from))
+    }
+
+    /// Whether the job's checkpoints are there after it has been cancelled.
+    pub async fn retains_checkpoints(&self, id: &str) -> Result<bool, Error> {
+        let retention = self.checkpoint_settings(id).await?.externalization;
+        Ok(retention.is_some_and(|it| it.enabled && !it.delete_on_cancellation))
+    }
+
+    pub async fn has_periodic_checkpoints(&self, id: &str) -> Result<bool, Error> {
+        Ok(self.checkpoint_settings(id).await?.period().is_some())
+    }
+
+    pub async fn state_backend(&self, id: &str) -> Result<Option<String>, Error> {
+        Ok(self.checkpoint_settings(id).await?.state_backend)
+    }
+
+    /// `None` for a job that has not yet built its execution graph, or never did.
+    pub(super) async fn statistics(&self, id: &str) -> Result<Option<Statistics>, Error> {
+        self.find(&["jobs", id, "checkpoints"]).await
+    }
+
+    pub(super) async fn checkpoint_settings(&self, id: &str) -> Result<CheckpointSettings, Error> {
+        Ok(self.find(&["jobs", id, "checkpoints", "config"]).await?.unwrap_or_default())
+    }
+
+    /// The newest first.
+    pub async fn failures(&self, id: &str) -> Result<Vec<Failure>, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Exceptions {
+            exception_history: History,
+        }
+        #[derive(Deserialize)]
+        struct History {
+            entries: Vec<Entry>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Entry {
+            #[serde(default)]
+            exception_name: String,
+            stacktrace: String,
+            timestamp: i64,
+        }
+        let exceptions: Option<Exceptions> = self.find(&["jobs", id, "exceptions"]).await?;
+        let entries = exceptions.into_iter().flat_map(|found| found.exception_history.entries);
+        let failure = |entry: Entry| Failure {
+            job_id: id.to_owned(),
+            at: MicroTime(time(entry.timestamp).unwrap_or_default()),
+            class: shorten(&entry.exception_name, 512),
+            stack_trace: without_middle(&entry.stacktrace),
+        };
+        Ok(entries.map(failure).collect())
+    }
+}
+
+/// The deepest cause is at the end of a trace.
+fn without_middle(trace: &str) -> String {
+    let cause = trace.rfind("\nCaused by: ").filter(|_| trace.len() > LONGEST_TRACE);
+    let (head, tail) = trace.split_at(cause.unwrap_or(trace.len()));
+    shorten(head, LONGEST_TRACE) + &shorten(tail, LONGEST_TRACE / 4)
+}

@@ -1,0 +1,324 @@
+//! Whether the systems around a job still fit a snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::{Code, Description, Operator};
+use crate::api::{Finding, Period, Severity};
+use crate::savepoint::{Commit, Connectors, OperatorId, Position, Snapshot};
+
+/// How many partitions a finding spells out. A job may have ten thousand.
+const MOST_NAMED: usize = 5;
+/// Between the store and the job.
+const CLOCK_SKEW_MILLIS: i64 = 10_000;
+
+pub type Partition = (String, i32);
+
+#[derive(Clone, Debug, Default)]
+pub struct BrokerView {
+    /// The offsets that each partition holds. `None` if it does not exist.
+    pub offsets: BTreeMap<Partition, Option<Range<i64>>>,
+    /// `None` for an ID that the cluster has forgotten.
+    pub transactions: BTreeMap<String, Option<Transaction>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Transaction {
+    pub aborted: bool,
+    pub producer_id: i64,
+    pub epoch: i16,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableView {
+    pub name: String,
+    pub location: String,
+    /// Flink's commits on the branch, the newest first.
+    pub commits: Vec<TableCommit>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableCommit {
+    pub snapshot_id: i64,
+    pub millis: i64,
+    pub job_id: String,
+    pub operator_id: Option<String>,
+    pub checkpoint_id: i64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Surroundings {
+    pub brokers: Vec<BrokerView>,
+    pub tables: Vec<TableView>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Moment {
+    /// The job runs on past this trial savepoint.
+    BeforeStop { expected_downtime: Period, longest_downtime: Period },
+    /// The job is down or failing, and not on our account.
+    BeforeRestore,
+    /// We have stopped it. To leave it down would bring no lost record back.
+    AfterStop,
+}
+
+pub struct DataCase<'a> {
+    pub snapshot: &'a Snapshot,
+    pub connectors: &'a Connectors,
+    /// When the snapshot was written.
+    pub millis: Option<i64>,
+    pub new: Option<&'a Description>,
+    pub old: Option<&'a Description>,
+    pub surroundings: &'a Surroundings,
+    /// The job that the attempt found, and the one that it starts.
+    pub jobs: &'a [String],
+    pub moment: Moment,
+}
+
+pub fn judge_data(case: &DataCase) -> Vec<Finding> {
+    let mut findings = [offsets(case), transactions(case)].concat();
+    if case.moment == Moment::AfterStop {
+        findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
+    }
+    [findings, dropped_topics(case), transaction_timeouts(case), tables(case)].concat()
+}
+
+fn claimant(job: &Description, id: OperatorId) -> Option<&Operator> {
+    let mut operators = job.vertices.iter().flat_map(|vertex| &vertex.operators);
+    operators.find(|operator| operator.id == id || operator.uid_hash == Some(id))
+}
+
+fn about(id: OperatorId, finding: Finding) -> Finding {
+    Finding { operator_id: Some(id.to_string()), ..finding }
+}
+
+fn some_of(items: &[String]) -> String {
+    let shown = items[..items.len().min(MOST_NAMED)].join(", ");
+    match items.len().saturating_sub(MOST_NAMED) {
+        0 => shown,
+        more => format!("{shown}, and {more} more"),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Misfit {
+    Expired,
+    /// The one offset that is gone may have been a transaction's marker.
+    OneExpired,
+    Recreated,
+    Unpinned,
+}
+
+fn offsets(case: &DataCase) -> Vec<Finding> {
+    let mut misfits: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    for held in &case.connectors.source_positions {
+        let Position::Kafka { topic, partition, next_offset: next, .. } = &held.item else {
+            continue;
+        };
+        if case.new.is_some_and(|new| claimant(new, held.operator).is_none()) {
+            continue;
+        }
+        let key = (topic.clone(), *partition);
+        let seen = case.surroundings.brokers.iter().filter_map(|it| it.offsets.get(&key));
+        let (misfit, detail) = match seen.max_by_key(|range| range.is_some()) {
+            _ if *next == -1 => (Misfit::Unpinned, String::new()),
+            Some(None) if *next > 0 => (Misfit::Recreated, format!(" (saved {next}, now missing)")),
+            Some(Some(Range { end, .. })) if next > end => {
+                (Misfit::Recreated, format!(" (saved {next}, ends at {end})"))
+            }
+            Some(Some(Range { start, .. })) if (0..*start).contains(next) => {
+                let misfit = if start - next == 1 { Misfit::OneExpired } else { Misfit::Expired };
+                (misfit, format!(" (saved {next}, starts at {start})"))
+            }
+            _ => continue,
+        };
+        let name = held.item.split();
+        misfits.entry((held.operator, misfit)).or_default().push(format!("{name}{detail}"));
+    }
+    let finding = |((id, misfit), partitions): (_, Vec<_>)| {
+        about(id, offset_finding(misfit, &some_of(&partitions)))
+    };
+    misfits.into_iter().map(finding).collect()
+}
+
+fn offset_finding(misfit: Misfit, partitions: &str) -> Finding {
+    let start_anew =
+        "To read it anew, give the source a new uid and name the old one in dropState.";
+    match misfit {
+        Misfit::Expired => Finding::error(
+            Code::OffsetsExpired,
+            format!("Kafka has deleted records that the job has yet to read: {partitions}."),
+        )
+        .with_fix(
+            "Restore a newer snapshot, or let the job catch up. To go on without those records, \
+             leave the topic out of connectors.kafka for this one start.",
+        ),
+        Misfit::OneExpired => Finding::warning(
+            Code::OffsetsExpired,
+            format!("Kafka has deleted one unread record, or a transaction marker: {partitions}."),
+        ),
+        Misfit::Recreated => Finding::error(
+            Code::TopicRecreated,
+            format!(
+                "The saved offsets are past the end, as in a topic that was deleted or made \
+                 anew: {partitions}."
+            ),
+        )
+        .with_fix(format!("{start_anew} If it is on another cluster, list `topics` for each.")),
+        Misfit::Unpinned => Finding::warning(
+            Code::OffsetUnpinned,
+            format!(
+                "The snapshot says \"latest\" in place of an offset, so what arrives while the \
+                 job is down is skipped: {partitions}."
+            ),
+        )
+        .with_fix("Use version 3.0.2 or later of the Kafka connector."),
+    }
+}
+
+fn dropped_topics(case: &DataCase) -> Vec<Finding> {
+    let mut dropped = BTreeSet::new();
+    for held in &case.connectors.source_positions {
+        let source = case.new.and_then(|new| claimant(new, held.operator));
+        let listed = source.and_then(|source| source.connector.as_ref()?.topics.as_ref());
+        if let (Some(listed), Some((topic, _))) = (listed, held.item.partition())
+            && !listed.iter().any(|name| name == topic)
+        {
+            dropped.insert((held.operator, topic));
+        }
+    }
+    let finding = |(id, topic)| {
+        let message = format!(
+            "The new version does not list topic {topic}, but the source's state does, and \
+             Flink may go on reading it."
+        );
+        let fix = "Give the source a new uid, start it from the group's committed offsets, and \
+                   name the old uid in dropState.";
+        about(id, Finding::warning(Code::TopicDropped, message).with_fix(fix))
+    };
+    dropped.into_iter().map(finding).collect()
+}
+
+fn transactions(case: &DataCase) -> Vec<Finding> {
+    let (mut aborted, mut forgotten) = (Vec::new(), Vec::new());
+    for held in &case.connectors.sink_commits {
+        let Commit::Kafka { transactional_id: id, producer_id, epoch, .. } = &held.item else {
+            continue;
+        };
+        let seen = case.surroundings.brokers.iter().filter_map(|it| it.transactions.get(id));
+        match seen.max_by_key(|transaction| transaction.is_some()) {
+            Some(None) => forgotten.push(id.clone()),
+            // An abort raises the epoch by one. A later use of the ID raises it further.
+            Some(Some(now)) if now.aborted && now.producer_id == *producer_id => {
+                aborted.extend((now.epoch == epoch.wrapping_add(1)).then(|| id.clone()));
+            }
+            _ => {}
+        }
+    }
+    let aborted = (!aborted.is_empty()).then(|| {
+        let message = format!(
+            "Kafka has aborted transactions that this snapshot has yet to commit, so their \
+             records are lost: {}.",
+            some_of(&aborted)
+        );
+        Finding::error(Code::TransactionAborted, message).with_fix(
+            "Restore an earlier snapshot, which writes them again. To go on without them, remove \
+             connectors.kafka for this one start.",
+        )
+    });
+    let forgotten = (!forgotten.is_empty()).then(|| {
+        let message = format!(
+            "Kafka does not know these transactions, so the sink may fail to commit them again \
+             and restart without end: {}.",
+            some_of(&forgotten)
+        );
+        Finding::warning(Code::TransactionForgotten, message)
+            .with_fix("If it does, give the sink a new uid and name the old one in dropState.")
+    });
+    aborted.into_iter().chain(forgotten).collect()
+}
+
+fn transaction_timeouts(case: &DataCase) -> Vec<Finding> {
+    let Moment::BeforeStop { expected_downtime, longest_downtime } = case.moment else {
+        return Vec::new();
+    };
+    let vertices = case.old.or(case.new).into_iter().flat_map(|job| &job.vertices);
+    let sinks =
+        vertices.flat_map(|vertex| &vertex.operators).filter_map(|it| it.connector.as_ref());
+    let shortest = sinks.filter_map(|sink| sink.transaction_timeout_millis).min();
+    let finding = |timeout: Period| {
+        let (severity, downtime) = match () {
+            () if timeout < expected_downtime => {
+                (Severity::Error, format!("is expected to be down for {expected_downtime}"))
+            }
+            () if timeout < longest_downtime => {
+                (Severity::Warning, format!("may be down for up to {longest_downtime}"))
+            }
+            () => return None,
+        };
+        let message = format!(
+            "Kafka aborts the sink's transactions after {timeout}, and the job {downtime}. \
+             What the stop fails to commit would be lost."
+        );
+        let fix = "Raise the sink's transaction.timeout.ms in the new version, and upgrade to it \
+                   first.";
+        Some(Finding::new(severity, Code::TransactionTimeout, message).with_fix(fix))
+    };
+    let mut findings = Vec::from_iter(shortest.map(Period::millis).and_then(finding));
+    // The upgrade that raises the timeout has to be possible.
+    let new = case.new.into_iter().flat_map(|job| &job.vertices).flat_map(|it| &it.operators);
+    let next = new.filter_map(|it| it.connector.as_ref()?.transaction_timeout_millis).min();
+    if next.is_none_or(|next| Some(next) > shortest) {
+        findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
+    }
+    findings
+}
+
+impl TableView {
+    /// The commits that the operators of this snapshot made, in this job or another.
+    pub fn commits_of<'a>(&'a self, ids: &'a [String]) -> impl Iterator<Item = &'a TableCommit> {
+        self.commits.iter().filter(|it| it.operator_id.as_ref().is_none_or(|id| ids.contains(id)))
+    }
+}
+
+fn tables(case: &DataCase) -> Vec<Finding> {
+    let saved = case.snapshot.checkpoint_id;
+    let ids: Vec<_> = case.snapshot.operators.iter().map(|it| it.id.to_string()).collect();
+    let is_saved_job = |job: &str| {
+        let mut commits = case.connectors.sink_commits.iter();
+        commits.any(|held| matches!(&held.item, Commit::Iceberg { job_id, .. } if job_id == job))
+    };
+    let since_snapshot = |commit: &TableCommit| Some(commit.millis.saturating_sub(case.millis?));
+    let is_ahead = |commit: &&TableCommit| {
+        let is_own = is_saved_job(&commit.job_id);
+        commit.checkpoint_id > saved
+            && match case.moment {
+                // The running job commits on. What it had committed before shows that it went back.
+                Moment::BeforeStop { .. } => {
+                    let is_earlier =
+                        since_snapshot(commit).is_some_and(|it| it < -CLOCK_SKEW_MILLIS);
+                    is_own && (is_earlier || commit.checkpoint_id == i64::MAX)
+                }
+                // The numbers of a job that once started afresh say nothing about this one's.
+                Moment::BeforeRestore => is_own || since_snapshot(commit).is_none_or(|it| it > 0),
+                Moment::AfterStop => is_own || case.jobs.contains(&commit.job_id),
+            }
+    };
+    let judge = |table: &TableView| {
+        let ahead = table.commits_of(&ids).find(is_ahead)?;
+        let message = format!(
+            "Table {} has commits up to checkpoint {} (snapshot {}), and this is checkpoint \
+             {saved}. From it, the job would write rows twice or have its commits skipped.",
+            table.name, ahead.checkpoint_id, ahead.snapshot_id
+        );
+        let fix = match table.commits_of(&ids).find(|commit| commit.checkpoint_id <= saved) {
+            Some(fit) => format!(
+                "Restore a newer snapshot, or roll the table back to snapshot {}.",
+                fit.snapshot_id
+            ),
+            None => "Restore a newer snapshot.".to_owned(),
+        };
+        Some(Finding::error(Code::TableAhead, message).with_fix(fix))
+    };
+    case.surroundings.tables.iter().filter_map(judge).collect()
+}
