@@ -1,20 +1,13 @@
 //! What the chart makes of its values. These need Helm, and no cluster.
 
-use std::fs;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::node::repository;
-use crate::harness::{must, run};
+use crate::harness::{chart, must, run};
 
 fn render(values: &Value) -> Result<Vec<Value>, String> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, values.to_string()).unwrap();
-    let mut helm = Command::new("helm");
-    helm.args(["template", "ops", &repository("charts/savegate"), "--namespace=platform", "-f"]);
-    let yaml = run(helm.arg(file.path()))?;
-    Ok(yaml.split("\n---\n").map(|object| serde_saphyr::from_str(object).unwrap()).collect())
+    chart::render("platform", values)
 }
 
 #[track_caller]
@@ -25,14 +18,15 @@ fn only<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
 }
 
 #[test]
-fn the_chart_holds_the_definition_that_the_binary_prints() {
+fn the_chart_holds_the_definitions_that_the_binary_prints() {
     let printed = must(run(Command::new(env!("CARGO_BIN_EXE_savegate")).arg("crds")));
-    let printed: Value = serde_saphyr::from_str(&printed).unwrap();
     let objects = must(render(&json!({})));
     // Helm writes 1.0 as 1.
     let text =
         |definition: &Value| definition["spec"].to_string().replace(".0,", ",").replace(".0}", "}");
-    assert!(text(only(&objects, "CustomResourceDefinition")) == text(&printed), "run `make crds`");
+    for printed in printed.split("\n---\n").map(|it| serde_saphyr::from_str(it).unwrap()) {
+        assert!(objects.iter().any(|object| text(object) == text(&printed)), "run `make crds`");
+    }
     assert!(!json!(objects).to_string().contains("helm.sh/hook"));
 }
 
@@ -62,7 +56,8 @@ fn identity_and_settings_reach_the_pod() {
 
     assert_eq!(account["metadata"]["annotations"], values["serviceAccount"]["annotations"]);
     assert_eq!(pod["spec"]["serviceAccountName"], "flink-ops");
-    assert_eq!(only(&objects, "ClusterRoleBinding")["subjects"][0]["name"], "flink-ops");
+    let bindings = objects.iter().filter(|object| object["kind"] == "ClusterRoleBinding");
+    assert_eq!(Vec::from_iter(bindings.map(|it| &it["subjects"][0]["name"])), ["flink-ops"; 2]);
     assert_eq!(pod["metadata"]["labels"]["azure.workload.identity/use"], "true");
     assert_eq!(pod["metadata"]["labels"]["app.kubernetes.io/name"], "savegate");
     assert_eq!(pod["spec"]["priorityClassName"], "high");
@@ -76,11 +71,15 @@ fn identity_and_settings_reach_the_pod() {
 }
 
 #[test]
-fn a_release_for_some_namespaces_makes_nothing_cluster_wide() {
+fn a_release_for_some_namespaces_only_reads_policies_beyond_them() {
     let values = json!({"watchNamespaces": ["shop", "123"], "crds": {"install": false}});
     for object in must(render(&values)) {
         let namespace = object["metadata"]["namespace"].as_str();
-        assert!(matches!(namespace, Some("platform" | "shop" | "123")), "{object:#}");
+        let for_policies = object["metadata"]["name"] == "savegate.platform.policies";
+        assert!(
+            for_policies || matches!(namespace, Some("platform" | "shop" | "123")),
+            "{object:#}"
+        );
     }
 }
 

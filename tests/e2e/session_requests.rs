@@ -4,6 +4,9 @@ use serde_json::json;
 
 use crate::harness::{Scenario, edited, eventually, must, run, savegate};
 
+/// Metrics that a healthy job does not have. `data::records` sees them served.
+const FOR_TROUBLE: [&str; 2] = ["savegate_state_lost", "savegate_freshness_missed"];
+
 fn ask(t: &Scenario, verb: &str) -> Result<String, String> {
     run(savegate().args([verb, "upgrade", "--namespace", &t.name, "--timeout", "170s"]))
 }
@@ -48,13 +51,7 @@ fn savepoint_rollback_and_retry(t: &Scenario) {
     assert!(must(ask(t, "retry")).starts_with("Succeeded"));
     t.output.assert_continuous(&["v1", "v2", "v1", "v2"]);
 
-    let listening =
-        t.controller_log().lines().find(|line| line.contains("listening")).unwrap().to_owned();
-    let listening: serde_json::Value = serde_json::from_str(&listening).unwrap();
-    let get = |path: &str| {
-        let url = format!("http://{}{path}", listening["address"].as_str().unwrap());
-        must(run(std::process::Command::new("curl").args(["-sf", "--noproxy", "*", &url])))
-    };
+    let get = |path: &str| t.served(path);
     assert_eq!([get("/healthz"), get("/readyz")], ["ok", "ok"]);
     let metrics = get("/metrics");
     for line in [
@@ -71,7 +68,7 @@ fn savepoint_rollback_and_retry(t: &Scenario) {
     let words = monitoring.split(|c: char| !c.is_alphanumeric() && c != '_');
     for name in words.filter(|word| word.starts_with("savegate_")) {
         assert!(
-            metrics.contains(&format!("\n{name}")),
+            metrics.contains(&format!("\n{name}")) || FOR_TROUBLE.contains(&name),
             "the chart uses {name}, which is not served"
         );
     }
@@ -90,7 +87,7 @@ fn abort_before_and_after_the_stop(t: &Scenario) {
     old.assert_never_interrupted();
 
     let v2 = t.version("v2", &["--checkpoints", "off"]);
-    t.apply(&edited(&t.spec(&v1, &v2), json!({"confirm": {"stableFor": "5m"}})))
+    t.apply(&edited(&t.spec(&v1, &v2), json!({"confirm": {"stableFor": "15s"}})))
         .wait_for("Confirming");
     assert!(must(ask(t, "abort")).starts_with("RolledBack"));
     upgrade.status().finding("Aborted");

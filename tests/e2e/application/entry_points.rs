@@ -5,7 +5,7 @@ use serde_json::json;
 use super::cluster::*;
 use crate::harness::Node;
 
-on_node!(sql_from_a_jar_in_the_bucket);
+on_node!(sql_from_a_jar_in_the_bucket, matrix());
 fn sql_from_a_jar_in_the_bucket(t: &Node) {
     let jar = t.put_on_s3(&flink(t).jar("table"), "table.jar");
     let args = |job: &str, version: &str| counter(&["--job", job, "--version", version]);
@@ -23,7 +23,7 @@ fn sql_from_a_jar_in_the_bucket(t: &Node) {
     t.output.assert_continuous(&["v1", "v2"]);
 }
 
-on_node!(pyflink);
+on_node!(pyflink, matrix());
 fn pyflink(t: &Node) {
     let args = |version: &'static str, uid: &'static str| ["-py", "/job/counter.py", version, uid];
     let mut manifests = Manifests::new(t);

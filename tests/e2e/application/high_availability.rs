@@ -120,7 +120,7 @@ fn flink_1_20_is_rolled_back_to_and_then_left_for_2_3(t: &Node) {
     assert_eq!(json!(names), json!([setting(t, "kubernetes.cluster-id")]));
 }
 
-on_node!(a_jobmanager_job_starts_past_old_results_and_recovers_later);
+on_node!(a_jobmanager_job_starts_past_old_results_and_recovers_later, matrix());
 fn a_jobmanager_job_starts_past_old_results_and_recovers_later(t: &Node) {
     let mut manifests = with_ha(t);
     // Under these, a new JobManager that kept the old names would be healthy and have no job.

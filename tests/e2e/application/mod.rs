@@ -2,5 +2,6 @@
 
 mod cluster;
 mod entry_points;
+mod gitops;
 mod high_availability;
 mod plain;

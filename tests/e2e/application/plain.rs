@@ -124,7 +124,7 @@ fn an_upgrade_outlives_the_controller_and_a_crash_loop_is_rolled_back(t: &Node) 
     assert_eq!(t.list_s3("savepoints/"), savepoints);
 }
 
-on_node!(an_old_version_that_ran_again_is_stopped_and_no_success);
+on_node!(an_old_version_that_ran_again_is_stopped_and_no_success, matrix());
 fn an_old_version_that_ran_again_is_stopped_and_no_success(t: &Node) {
     let mut manifests = Manifests::new(t);
     // Without checkpoints the revived job commits nothing, so the output can judge the restore.

@@ -117,6 +117,10 @@ impl StandIn {
     fn route_job(&self, job: &mut Job, request: &Request, path: &[&str]) -> Answer {
         let body = match (&*request.method, path) {
             ("GET", ["status"]) => json!({"status": job.state()}),
+            ("GET", []) => json!({"vertices": [{"id": "0".repeat(32), "name": "Count"}]}),
+            ("GET", ["config"]) => json!({"execution-config": {"restart-strategy": "fixed"}}),
+            ("GET", ["vertices", _, "watermarks"]) => json!([]),
+            ("GET", ["vertices", _, "subtasks", "metrics"]) => json!([{"id": "numRecordsIn"}]),
             ("GET", ["exceptions"]) => json!({"exceptionHistory": {"entries": []}}),
             ("GET", ["checkpoints", "config"]) => {
                 json!({"interval": 3_600_000, "state_backend": "HashMapStateBackend"})

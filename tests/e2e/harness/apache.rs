@@ -41,7 +41,7 @@ struct World {
 
 impl StandIn {
     pub fn start(t: &Node) -> Self {
-        install_crds(t);
+        install_crds();
         must(t.kubectl(&["create", "serviceaccount", "flink"]));
         let (verbs, kinds) = ("--verb=*", "--resource=configmaps");
         must(t.kubectl(&["create", "role", "flink", verbs, kinds]));
@@ -133,17 +133,17 @@ impl World {
 }
 
 /// The operator's own where a copy lies beside the checkout, else ones without a schema.
-fn install_crds(t: &Node) {
+pub fn install_crds() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         for (kind, plural) in PLURALS {
             let mut file = repository(&format!("{REAL_CRDS}/{plural}.flink.apache.org-v1.yml"));
             if !Path::new(&file).exists() {
                 eprintln!("The operator's own CRD for {kind} is not here, so one without a schema is used.");
-                file = t.write("crd.json", &schemaless(kind, plural));
+                file = format!("{}/{plural}.json", super::stack("SAVEGATE_E2E_DIR"));
+                std::fs::write(&file, schemaless(kind, plural).to_string()).unwrap();
             }
-            must(run(kubectl().args(["apply", "--server-side", "-f", &file])));
-            must(run(kubectl().args(["wait", "--for=condition=Established", "-f", &file])));
+            super::controller::define(&file);
         }
     });
 }

@@ -5,16 +5,12 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Once;
 
-use super::{kubectl, must, run, savegate, stack};
+use super::{eventually, kubeconfig, kubectl, must, run, savegate};
 
 /// Dropping it kills the process with no chance to tidy up, as a lost node would.
 pub struct Controller(Child);
 
 impl Controller {
-    pub fn start(namespace: &str, log: &Path) -> Self {
-        Self::start_with(namespace, log, |_| {})
-    }
-
     /// `adjust` can add flags and change the environment.
     pub fn start_with(namespace: &str, log: &Path, adjust: impl FnOnce(&mut Command)) -> Self {
         install_crds();
@@ -30,7 +26,7 @@ impl Controller {
                 "--allow",
                 "https://127.0.0.1",
             ])
-            .env("KUBECONFIG", format!("{}/kubernetes/kubeconfig", stack("SAVEGATE_E2E_DIR")))
+            .env("KUBECONFIG", kubeconfig())
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
             .stderr(log);
@@ -57,8 +53,13 @@ impl Drop for Controller {
 pub fn install_crds() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
-        let crds = concat!(env!("CARGO_MANIFEST_DIR"), "/crds");
-        must(run(kubectl().args(["apply", "--server-side", "--force-conflicts", "-f", crds])));
-        must(run(kubectl().args(["wait", "--for=condition=Established", "-f", crds])));
+        define(concat!(env!("CARGO_MANIFEST_DIR"), "/crds"));
     });
+}
+
+pub fn define(files: &str) {
+    must(run(kubectl().args(["apply", "--server-side", "--force-conflicts", "-f", files])));
+    // kubectl fails on a definition that has no conditions yet.
+    let wait = ["wait", "--for=condition=Established", "-f", files];
+    eventually("the definitions", || run(kubectl().args(wait)).ok());
 }

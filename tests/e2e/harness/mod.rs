@@ -2,6 +2,7 @@
 
 pub mod apache;
 pub mod api;
+pub mod chart;
 pub mod controller;
 pub mod flink;
 pub mod http;
@@ -119,11 +120,16 @@ fn curl(url: &str) -> Command {
     command
 }
 
-fn kubectl() -> Command {
-    // Anything else could be the developer's real cluster.
-    let config = format!("{}/kubernetes/kubeconfig", stack("SAVEGATE_E2E_DIR"));
+/// Any other could lead to the developer's real cluster.
+pub fn kubeconfig() -> String {
+    format!("{}/kubernetes/kubeconfig", stack("SAVEGATE_E2E_DIR"))
+}
+
+pub fn kubectl() -> Command {
     let mut command = Command::new("kubectl");
-    command.env("KUBECONFIG", config).arg(format!("--request-timeout={}s", PATIENCE.as_secs()));
+    command
+        .env("KUBECONFIG", kubeconfig())
+        .arg(format!("--request-timeout={}s", PATIENCE.as_secs()));
     command
 }
 

@@ -88,6 +88,13 @@ impl Node {
         must(run(kubectl().args(["create", "-f", &self.write("namespace.json", &objects)])));
     }
 
+    /// Deletes the namespace with all that is in it, and gives the controller its rights in a new one.
+    pub fn recreate_namespace(&self) {
+        must(self.kubectl(&["delete", "namespace", &self.name]));
+        self.create_namespace(&self.name, "privileged");
+        self.install(&json!({}));
+    }
+
     /// Writes a scratch file, and gives its path.
     pub fn write(&self, name: &str, content: &impl ToString) -> String {
         let file = self.dir.join(name);
@@ -102,7 +109,7 @@ impl Node {
 
     /// Runs `helm` in this test's namespace, unless the arguments name another.
     pub fn helm(&self, args: &[&str]) -> Result<String, String> {
-        let config = format!("{}/kubernetes/kubeconfig", stack("SAVEGATE_E2E_DIR"));
+        let config = super::kubeconfig();
         run(Command::new("helm")
             .args(["--kubeconfig", &config, "--namespace", &self.name])
             .args(args))

@@ -19,6 +19,8 @@ pub struct Scenario {
     pub dir: PathBuf,
     pub flink: Flink,
     pub output: Output,
+    /// More flags for the controller.
+    pub flags: Vec<String>,
     controller: RefCell<Option<Controller>>,
     namespace: OnceCell<()>,
 }
@@ -34,6 +36,7 @@ impl Scenario {
             flink: Flink::new(flink_version),
             output: Output(dir.join("output")),
             dir,
+            flags: Vec::new(),
             controller: RefCell::default(),
             namespace: OnceCell::new(),
         }
@@ -138,8 +141,20 @@ impl Scenario {
     pub fn restart_controller(&self) {
         self.namespace.get_or_init(|| drop(must(self.kubectl(&["create", "ns", &self.name]))));
         self.kill_controller();
-        let controller = Controller::start(&self.name, &self.dir.join("controller.log"));
+        let controller =
+            Controller::start_with(&self.name, &self.dir.join("controller.log"), |it| {
+                it.args(&self.flags);
+            });
         self.controller.replace(Some(controller));
+    }
+
+    /// What the controller serves under that path.
+    pub fn served(&self, path: &str) -> String {
+        let log = self.controller_log();
+        let line: Value =
+            serde_json::from_str(log.lines().rfind(|it| it.contains("listening")).unwrap())
+                .unwrap();
+        must(run(&mut curl(&format!("http://{}{path}", line["address"].as_str().unwrap()))))
     }
 
     pub fn controller_log(&self) -> String {

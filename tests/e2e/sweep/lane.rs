@@ -26,6 +26,7 @@ pub struct Ending {
     pub follows_the_running_job: bool,
     pub attempts: u64,
     pub trial_savepoints: usize,
+    pub records: usize,
     pub stop_savepoints: usize,
     pub uploads_left: usize,
 }
@@ -46,7 +47,8 @@ impl Lane {
         self.releases += 1;
         let label = format!("v{}", self.releases);
         let attempts = w.api.status(UPGRADE)["attempts"].as_u64().unwrap();
-        let (jobs, trials, stops) = (w.jobs().len(), w.savepoints("trial"), w.savepoints("stop"));
+        let records = || w.t.keys_on_s3().iter().filter(|key| key.ends_with(".json")).count();
+        let (jobs, stops, earlier_records) = (w.jobs().len(), w.savepoints("stop"), records());
         let changes = match story {
             Story::Upgrade => {
                 self.writers.push(label.clone());
@@ -71,7 +73,8 @@ impl Lane {
             jobs: states,
             follows_the_running_job: status["jobId"] == *ids.last().unwrap(),
             attempts: status["attempts"].as_u64().unwrap() - attempts,
-            trial_savepoints: w.savepoints("trial") - trials,
+            trial_savepoints: trace.lock().unwrap().trials.len(),
+            records: records() - earlier_records,
             stop_savepoints: w.savepoints("stop") - stops,
             uploads_left: self.uploads_of(status["savepoint"]["path"].as_str().unwrap()),
         };

@@ -109,8 +109,8 @@ fn record(flink: &'static str, story: Story) -> CleanRun {
     };
     assert_eq!(ending.jobs, jobs);
     assert!(ending.follows_the_running_job);
-    let counts = (ending.attempts, ending.trial_savepoints, ending.stop_savepoints);
-    assert_eq!((counts, ending.uploads_left), ((1, 1, 1), 0));
+    let counts = (ending.attempts, ending.trial_savepoints, ending.stop_savepoints, ending.records);
+    assert_eq!((counts, ending.uploads_left), ((1, 1, 1, 1), 0));
     CleanRun { flink, story, ending, points }
 }
 

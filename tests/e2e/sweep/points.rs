@@ -1,5 +1,6 @@
 //! Names the requests that have an effect, so that the same one is found again in another attempt.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde_json::Value;
@@ -29,12 +30,15 @@ impl fmt::Display for Point {
 #[derive(Default)]
 pub struct Trace {
     pub points: Vec<Point>,
+    /// The requests for a trial savepoint that differ. Flink takes one savepoint for each.
+    pub trials: BTreeSet<String>,
     triggers: Vec<String>,
 }
 
 impl Trace {
     pub fn add(&mut self, exchange: &Exchange) -> Option<Point> {
         let what = describe(exchange)?;
+        self.trials.extend((what == "savepoints").then(|| exchange.request.body()));
         // These are sent at each look until Flink shows the result.
         if matches!(&*what, "cancel" | "checkpoints") {
             let trigger = format!("{what} {}", exchange.request.path);
@@ -69,6 +73,8 @@ fn describe(Exchange { server, request, .. }: &Exchange) -> Option<String> {
         (Server::Flink, "POST") => last_segment.to_owned(),
         (Server::Flink, "PATCH") => "cancel".to_owned(),
         (Server::Flink, "DELETE") => "delete upload".to_owned(),
+        (Server::Store, "PUT") => "record".to_owned(),
+        (Server::Store, _) => "delete trial".to_owned(),
         (server, method) => format!("{method} to {server:?}"),
     })
 }
