@@ -26,7 +26,7 @@ lint: rust
 	cargo fmt --check
 	cargo clippy --locked --lib --bins --tests --test e2e -- -D warnings
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
-	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) --no-default-features -- -D warnings
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) -- -D warnings
 	shellcheck --external-sources .ci/run fuzz/run.sh $$(find e2e packaging probe -name '*.sh')
 	helm lint --quiet --strict charts/savegate examples/chart
 	probe/build.sh --check
