@@ -48,9 +48,10 @@ e2e-node: rust
 		$(or $(ONLY),on_node --skip on_node::matrix)
 
 # The rows of docs/upgrade-table.md, through the controller and without it. ROWS picks some.
-# Without ROWS, also the slower tests on real pods.
+# Without ROWS, also each test on the Flink version that `make test` leaves out, and the slower tests on real pods.
 matrix: rust
 	$(call slow_e2e,table::matrix)
+	$(if $(ROWS),,$(call slow_e2e,--test-threads $(THREADS) ::matrix_1_20 ::matrix_2_3))
 	$(if $(ROWS),,$(MAKE) e2e-node ONLY=on_node::matrix)
 
 plain-flink: rust

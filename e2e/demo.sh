@@ -92,7 +92,7 @@ apply_and_expect() {
   local generation observed phase shown="" phases
   show kubectl apply -f orders.yaml
   generation=$(field '{.metadata.generation}')
-  exec {phases}< <(exec kubectl get fju orders --watch --request-timeout 5m \
+  exec {phases}< <(exec kubectl get fju --field-selector metadata.name=orders --watch --request-timeout 5m \
     --output 'jsonpath={.status.observedGeneration} {.status.phase}{"\n"}')
   local watch=$!
   while read -r -u "$phases" observed phase; do

@@ -40,4 +40,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: docker build --tag savegate .
-      - run: docker run --rm --read-only savegate crds | diff - crds/flinkjobupgrades.yaml
+      - run: docker run --rm --read-only savegate crds flinkjobupgrades | diff - crds/flinkjobupgrades.yaml

@@ -42,7 +42,7 @@ fn a_rename_is_refused_until_it_is_waived(t: &Scenario) {
     assert_eq!(check(t, &t.file_uri("nothing"), &old, &[]).status.code(), Some(1));
 }
 
-on_both_flinks!(a_check_opens_no_source_sink_or_committer);
+on_both_flinks!(a_check_opens_no_source_sink_or_committer, "2.3");
 fn a_check_opens_no_source_sink_or_committer(t: &Scenario) {
     let watched = |directory: &str| {
         fs::create_dir(t.dir.join(directory)).unwrap();

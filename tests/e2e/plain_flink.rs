@@ -3,7 +3,7 @@
 
 use crate::harness::{Scenario, must};
 
-on_both_flinks!(a_restore_is_continuous);
+on_both_flinks!(a_restore_is_continuous, "1.20");
 fn a_restore_is_continuous(t: &Scenario) {
     let old = t.start(&t.version("v1", &["--backend", "rocksdb"]));
     t.output.assert_continuous(&["v1"]);
@@ -17,7 +17,7 @@ fn a_restore_is_continuous(t: &Scenario) {
     assert!(old.was_interrupted());
 }
 
-on_both_flinks!(lost_state_shows_in_the_output);
+on_both_flinks!(lost_state_shows_in_the_output, "2.3");
 fn lost_state_shows_in_the_output(t: &Scenario) {
     let old = t.start(&t.version("v1", &[]));
     t.output.wait_for_more("v1");
@@ -34,7 +34,7 @@ fn lost_state_shows_in_the_output(t: &Scenario) {
     assert_eq!(t.output.verdict().doubled.first(), Some(&0));
 }
 
-on_both_flinks!(a_failed_stop_is_an_interruption);
+on_both_flinks!(a_failed_stop_is_an_interruption, "1.20");
 fn a_failed_stop_is_an_interruption(t: &Scenario) {
     let marker = t.dir.to_string_lossy();
     let job = t.start(&t.version("v1", &["--fail-stop-if", &marker]));

@@ -46,7 +46,7 @@ fn every_kind_of_operator_is_described(t: &Scenario) {
     assert_eq!(dry_run(t, &real, &migrating), "Checked");
 }
 
-on_both_flinks!(sql_is_described_as_it_runs);
+on_both_flinks!(sql_is_described_as_it_runs, "1.20");
 fn sql_is_described_as_it_runs(t: &Scenario) {
     let mut queries = version(t, "Queries", &[]);
     queries["flinkConfiguration"] =
@@ -56,7 +56,7 @@ fn sql_is_described_as_it_runs(t: &Scenario) {
     assert_eq!(dry_run(t, &queries, &queries), "Checked");
 }
 
-on_both_flinks!(a_new_ttl_is_judged_as_flink_treats_it);
+on_both_flinks!(a_new_ttl_is_judged_as_flink_treats_it, "1.20");
 fn a_new_ttl_is_judged_as_flink_treats_it(t: &Scenario) {
     let cases: &[_] = match t.flink.version {
         "1.20" => &[("Expiring", "hashmap", false), ("Expiring", "rocksdb", false)],
@@ -88,7 +88,7 @@ fn a_new_ttl_is_judged_as_flink_treats_it(t: &Scenario) {
     }
 }
 
-on_both_flinks!(a_fault_in_open_costs_one_operator);
+on_both_flinks!(a_fault_in_open_costs_one_operator, "2.3");
 fn a_fault_in_open_costs_one_operator(t: &Scenario) {
     let faults = [
         ("exit", "called System.exit (at probed.Faults.commit("),
@@ -109,7 +109,7 @@ fn a_fault_in_open_costs_one_operator(t: &Scenario) {
     assert!(!after.exists(), "code after execute() ran");
 }
 
-on_both_flinks!(a_fault_in_main_is_reported);
+on_both_flinks!(a_fault_in_main_is_reported, "1.20");
 fn a_fault_in_main_is_reported(t: &Scenario) {
     let fails = |class, args: &[&str], request, outcome: &str, said: &str| {
         let report = probe(t, &version(t, class, args), request);
@@ -125,7 +125,7 @@ fn a_fault_in_main_is_reported(t: &Scenario) {
     fails("Missing", &[], json!({}), "programFailed", "'probed.Missing' was not found");
 }
 
-on_both_flinks!(without_room_only_the_graph_is_described);
+on_both_flinks!(without_room_only_the_graph_is_described, "2.3");
 fn without_room_only_the_graph_is_described(t: &Scenario) {
     let mut greedy = version(t, "Faults", &["--open", "exit"]);
     greedy["flinkConfiguration"] = json!({"savegate.probe.heap-size": "1000t"});

@@ -58,7 +58,7 @@ fn releases_through_one_resource(t: &Scenario) {
     }
 }
 
-on_both_flinks!(rocksdb_with_state_and_jar_on_s3);
+on_both_flinks!(rocksdb_with_state_and_jar_on_s3, "1.20");
 fn rocksdb_with_state_and_jar_on_s3(t: &Scenario) {
     let options = ["--backend", "rocksdb", "--checkpoint-dir", &t.s3_uri("checkpoints")];
     let options =
@@ -84,7 +84,7 @@ fn forst_is_never_asked_for_a_canonical_savepoint(t: &Scenario) {
     t.output.assert_continuous(&["v1", "v2"]);
 }
 
-on_both_flinks!(a_waiver_covers_one_release);
+on_both_flinks!(a_waiver_covers_one_release, "2.3");
 fn a_waiver_covers_one_release(t: &Scenario) {
     let (v1, _) = t.start_v1(&["--extra", "legacy"]);
     let waiver = json!({"dropState": [{"operator": "legacy", "reason": "no longer needed"}]});
@@ -96,7 +96,7 @@ fn a_waiver_covers_one_release(t: &Scenario) {
     t.output.assert_continuous(&["v1", "v2", "v3"]);
 }
 
-on_both_flinks!(without_checkpoints_a_savepoint_confirms);
+on_both_flinks!(without_checkpoints_a_savepoint_confirms, "1.20");
 fn without_checkpoints_a_savepoint_confirms(t: &Scenario) {
     let v1 = t.version("v1", &["--checkpoints", "off"]);
     let old = t.start(&v1);

@@ -18,7 +18,7 @@ fn choose(t: &Scenario, status: &Status, words: &str) {
     must(run(Command::new("sh").args(["-c", command])));
 }
 
-on_both_flinks!(a_crash_on_the_first_record_is_rolled_back);
+on_both_flinks!(a_crash_on_the_first_record_is_rolled_back, "1.20");
 fn a_crash_on_the_first_record_is_rolled_back(t: &Scenario) {
     let (v1, _) = t.start_v1(&[]);
     let spec = t.spec(&v1, &t.version("v2", &["--crash", "first-record"]));
@@ -33,7 +33,7 @@ fn a_crash_on_the_first_record_is_rolled_back(t: &Scenario) {
     assert_eq!(status["jobId"], t.jobs()[2].id);
 }
 
-on_both_flinks!(no_rollback_after_a_commit);
+on_both_flinks!(no_rollback_after_a_commit, "2.3");
 fn no_rollback_after_a_commit(t: &Scenario) {
     let (v1, _) = t.start_v1(&[]);
     let retain = "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION";
@@ -70,7 +70,7 @@ fn hold_leaves_the_choice_to_a_person(t: &Scenario) {
     assert_eq!(t.jobs()[1].state(), "CANCELED");
 }
 
-on_both_flinks!(a_failed_stop_is_refused_and_can_be_retried);
+on_both_flinks!(a_failed_stop_is_refused_and_can_be_retried, "1.20");
 fn a_failed_stop_is_refused_and_can_be_retried(t: &Scenario) {
     let marker = t.dir.join("fail");
     std::fs::write(&marker, "").unwrap();
@@ -85,7 +85,7 @@ fn a_failed_stop_is_refused_and_can_be_retried(t: &Scenario) {
     t.output.assert_continuous(&["v1", "v2"]);
 }
 
-on_both_flinks!(a_savepoint_outlives_a_job_that_fails_while_stopping);
+on_both_flinks!(a_savepoint_outlives_a_job_that_fails_while_stopping, "2.3");
 fn a_savepoint_outlives_a_job_that_fails_while_stopping(t: &Scenario) {
     let (v1, old) = t.start_v1(&["--fail-after-stop"]);
     let status = t.apply(&t.spec(&v1, &t.version("v2", &[]))).wait_for("Succeeded");

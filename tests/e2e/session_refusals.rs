@@ -16,7 +16,7 @@ fn assert_refused(t: &Scenario, spec: &Value, cases: Vec<(Value, &str, &str)>) {
     }
 }
 
-on_both_flinks!(what_flink_would_reject);
+on_both_flinks!(what_flink_would_reject, "1.20");
 fn what_flink_would_reject(t: &Scenario) {
     let (v1, old) = t.start_v1(&[]);
     let to = |options: &[&str]| json!({"to": t.version("v2", options)});
@@ -45,7 +45,7 @@ fn what_flink_would_reject(t: &Scenario) {
     assert_eq!(t.jobs().len(), 1);
 }
 
-on_both_flinks!(every_stateless_route);
+on_both_flinks!(every_stateless_route, "2.3");
 fn every_stateless_route(t: &Scenario) {
     let (v1, old) = t.start_v1(&[]);
     let set = |key: &str, value: Value| json!({"to": {"flinkConfiguration": {key: value}}});
@@ -94,7 +94,7 @@ fn every_stateless_route(t: &Scenario) {
     assert_eq!(t.jobs().len(), 1);
 }
 
-on_both_flinks!(bad_input_gets_a_plain_message);
+on_both_flinks!(bad_input_gets_a_plain_message, "2.3");
 fn bad_input_gets_a_plain_message(t: &Scenario) {
     let (v1, old) = t.start_v1(&[]);
     let spec = t.spec(&v1, &t.version("v2", &[]));

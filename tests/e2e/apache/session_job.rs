@@ -32,7 +32,7 @@ fn to(options: &[&str]) -> Value {
     json!({"to": {"args": args(options)}})
 }
 
-on_node!(releases, flink_2_3("2.3"), matrix_flink_1_20("1.20"));
+on_node!(releases, matrix_flink_2_3("2.3"), matrix_flink_1_20("1.20"));
 fn releases(t: &Node, version: &'static str) {
     let first = json!({"upgradeMode": null, "args": args(&["--extra", "dedup"])});
     let (_operator, flink) = start(t, version, first);

@@ -11,7 +11,7 @@ fn job_manager_patch(container: Value) -> Value {
     json!({"patch": {"jobManager": {"template": {"spec": {"containers": [container]}}}}})
 }
 
-on_node!(refusals_leave_the_pods_alone);
+on_node!(refusals_leave_the_pods_alone, matrix());
 fn refusals_leave_the_pods_alone(t: &Node) {
     let mut manifests = Manifests::new(t);
     manifests.flink_container()["env"] = json!([{"name": "PASSWORD", "value": SECRET}]);

@@ -22,7 +22,7 @@ const MOST_MIB: f64 = 64.0;
 
 struct Figures {
     peak_mib: f64,
-    /// CPU seconds to take on every resource, to upgrade some, and to start again.
+    /// CPU seconds to take on every resource, to upgrade some, and to start again and idle.
     cpu: [f64; 3],
     idle_writes: usize,
     idle_flink_requests: usize,
@@ -37,7 +37,7 @@ fn a_fleet_is_cheap() {
     drop(w);
 
     println!(
-        "\n| Resources | Peak RSS | CPU: adopt | upgrade {UPGRADING} | restart | Idle: writes | requests to Flink |"
+        "\n| Resources | Peak RSS | CPU: adopt | upgrade {UPGRADING} | restart and idle | Idle: writes | requests to Flink |"
     );
     let [small, large] = SIZES.map(|size| {
         let figures = Fleet::new(size, stand_in.clone()).measure();
@@ -93,14 +93,15 @@ impl Fleet {
     fn measure(&self) -> Figures {
         let controller = self.start_controller(None);
         self.wait_for_all();
-        let adopt = settled_cpu(&controller);
+        let adopt = cpu_seconds(&controller);
         self.upgrade_some();
-        let upgrade = settled_cpu(&controller) - adopt;
+        let upgrade = cpu_seconds(&controller) - adopt;
         let first_peak = peak_mib(&controller);
         drop(controller);
 
         let controller = self.start_controller(None);
-        let restart = settled_cpu(&controller);
+        std::thread::sleep(IDLE);
+        let restart = cpu_seconds(&controller);
         let peak_mib = first_peak.max(peak_mib(&controller));
         drop(controller);
 
@@ -146,10 +147,11 @@ impl Fleet {
             request.forward()
         });
         let asked = self.stand_in.requests.load(SeqCst);
-        let controller = self.start_controller(Some(&proxy));
-        settled_cpu(&controller);
+        let _controller = self.start_controller(Some(&proxy));
         std::thread::sleep(IDLE);
-        (writes.load(SeqCst), self.stand_in.requests.load(SeqCst) - asked)
+        let asked = self.stand_in.requests.load(SeqCst) - asked;
+        assert!(asked >= 2 * self.size, "the controller has not looked at every job");
+        (writes.load(SeqCst), asked)
     }
 }
 
@@ -157,19 +159,11 @@ fn name(job: usize) -> String {
     format!("job-{job}")
 }
 
-/// The CPU seconds of the process, once it has used none for a while.
-fn settled_cpu(controller: &Controller) -> f64 {
-    let ticks = || -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", controller.pid())).unwrap();
-        let fields: Vec<_> = stat.rsplit(") ").next().unwrap().split(' ').collect();
-        assert_ne!(fields[0], "Z", "the controller has exited");
-        fields[11..13].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum()
-    };
-    eventually("the controller to come to rest", || {
-        let before = ticks();
-        std::thread::sleep(Duration::from_secs(3));
-        (ticks() == before).then_some(before / 100.0)
-    })
+fn cpu_seconds(controller: &Controller) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", controller.pid())).unwrap();
+    let fields: Vec<_> = stat.rsplit(") ").next().unwrap().split(' ').collect();
+    assert_ne!(fields[0], "Z", "the controller has exited");
+    fields[11..13].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
 }
 
 fn peak_mib(controller: &Controller) -> f64 {

@@ -119,8 +119,10 @@ impl StandIn {
             ("GET", ["status"]) => json!({"status": job.state()}),
             ("GET", []) => json!({"vertices": [{"id": "0".repeat(32), "name": "Count"}]}),
             ("GET", ["config"]) => json!({"execution-config": {"restart-strategy": "fixed"}}),
-            ("GET", ["vertices", _, "watermarks"]) => json!([]),
-            ("GET", ["vertices", _, "subtasks", "metrics"]) => json!([{"id": "numRecordsIn"}]),
+            // As Flink answers until it has fetched them from its TaskManagers.
+            ("GET", ["vertices", _, "watermarks"] | ["vertices", _, "subtasks", "metrics"]) => {
+                json!([])
+            }
             ("GET", ["exceptions"]) => json!({"exceptionHistory": {"entries": []}}),
             ("GET", ["checkpoints", "config"]) => {
                 json!({"interval": 3_600_000, "state_backend": "HashMapStateBackend"})

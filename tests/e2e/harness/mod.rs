@@ -29,16 +29,34 @@ static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
 });
 
 /// Makes a test for each Flink version of a `fn name(t: &Scenario)`.
+/// If a version is named, `make test` runs that one, and `make matrix` the other.
 macro_rules! on_both_flinks {
+    ($scenario:ident, "1.20") => {
+        on_flink!(
+            $scenario,
+            flink_1_20 = "1.20",
+            #[ignore = "slow: run `make matrix`"]
+            matrix_2_3 = "2.3"
+        );
+    };
+    ($scenario:ident, "2.3") => {
+        on_flink!(
+            $scenario,
+            flink_2_3 = "2.3",
+            #[ignore = "slow: run `make matrix`"]
+            matrix_1_20 = "1.20"
+        );
+    };
     ($scenario:ident) => {
         on_flink!($scenario, flink_1_20 = "1.20", flink_2_3 = "2.3");
     };
 }
 
 macro_rules! on_flink {
-    ($scenario:ident, $($test:ident = $version:literal),+) => {
+    ($scenario:ident, $($(#[$ignore:meta])? $test:ident = $version:literal),+) => {
         mod $scenario {
             $(#[test]
+            $(#[$ignore])?
             fn $test() {
                 super::$scenario(&$crate::harness::Scenario::new(stringify!($scenario), $version));
             })+

@@ -33,7 +33,9 @@ impl Upgrade {
     #[track_caller]
     pub fn wait_until(&self, what: &str, done: impl Fn(&Status) -> bool) -> Status {
         let mut command = self.get();
-        command.args(["fju", &self.name, "--watch"]).stdout(Stdio::piped());
+        // Given a name, kubectl misses a change between its first read and the start of its watch.
+        let selector = format!("--field-selector=metadata.name={}", self.name);
+        command.args(["fju", &selector, "--watch"]).stdout(Stdio::piped());
         let mut watch = command.spawn().expect("kubectl starts");
         let stream = BufReader::new(watch.stdout.take().unwrap());
         // The stream ends at kubectl's request timeout.

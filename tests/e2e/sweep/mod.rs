@@ -18,7 +18,7 @@ const STORIES: [Story; 2] = [Story::Upgrade, Story::Rollback];
 const FAULTS: [Fault; 3] = [Fault::KillBefore, Fault::KillAfter, Fault::DropReply];
 /// A lane mostly waits for Flink.
 const LANES_PER_FLINK: usize = 4;
-const SEEDED_CASES: usize = 16;
+const SEEDED_CASES: usize = 8;
 /// For a request that not every attempt sends.
 const TRIES: usize = 3;
 

@@ -13,11 +13,6 @@ use crate::harness::{Scenario, must};
 use row::{Ending, Row};
 
 #[test]
-fn some_rows_on_flink_1_20() {
-    run("1.20", all().filter(|row| row.quick));
-}
-
-#[test]
 fn some_rows_on_flink_2_3() {
     run("2.3", all().filter(|row| row.quick));
 }
