@@ -41,6 +41,8 @@ e2e: rust
 	cargo test --locked --test e2e --no-run
 	e2e/stack.sh run cargo test --locked --test e2e -- --test-threads $(THREADS) $(ONLY)
 
+# On two cores, an upgrade that starts four JVMs beside those of another test takes minutes.
+e2e-node: export SAVEGATE_E2E_PATIENCE ?= 420
 e2e-node: rust
 	e2e/node.sh check
 	cargo test --locked --test e2e --no-run

@@ -31,12 +31,14 @@ fn sync_until_upgraded(t: &Node, git: &[Value]) {
     eventually("the upgrade", || {
         // A sync that read the workloads just before Savegate wrote them is denied, and comes again.
         assert!(sync(t, git).err().is_none_or(|said| said.contains("Savegate:")));
+        // Without a pause, kubectl takes the CPU that the pods need to start.
+        std::thread::sleep(std::time::Duration::from_secs(1));
         t.upgrade("upgrade").status().is_final().then_some(())
     });
     t.upgrade("upgrade").wait_for("Succeeded");
 }
 
-on_node!(a_job_survives_syncs_and_the_loss_of_its_namespace);
+on_node!(a_job_survives_syncs_and_the_loss_of_its_namespace, matrix());
 fn a_job_survives_syncs_and_the_loss_of_its_namespace(t: &Node) {
     let mut git = example(t, "cluster.yaml");
     for workload in git.iter_mut().filter(|it| it["kind"] == "Deployment") {

@@ -72,7 +72,7 @@ fn ha_names(t: &Node) -> Vec<String> {
     names
 }
 
-on_node!(flink_1_20_is_rolled_back_to_and_then_left_for_2_3);
+on_node!(flink_1_20_is_rolled_back_to_and_then_left_for_2_3, matrix());
 fn flink_1_20_is_rolled_back_to_and_then_left_for_2_3(t: &Node) {
     let mut manifests = with_ha(t);
     with_config_map(&mut manifests);

@@ -134,7 +134,8 @@ impl Cluster<'_> {
             );
             words.extend(savepoint.into_iter().flat_map(|path| ["--fromSavepoint", path]));
         } else {
-            words.extend(["--jars", job["jarURI"].as_str().unwrap()]);
+            // `--jars` takes any number of values.
+            words.extend(["--jars", job["jarURI"].as_str().unwrap(), "--"]);
         }
         words.extend(job["args"].as_array().into_iter().flatten().filter_map(Value::as_str));
         json!(words)
