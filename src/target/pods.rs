@@ -99,6 +99,12 @@ pub fn crash(pod: &Pod) -> Option<String> {
     })
 }
 
+/// For when the kubelet has counted a restart, and does not show the exit behind it.
+pub fn restart(pod: &Pod) -> Option<String> {
+    let container = containers(pod).find(|container| container.restart_count > 0)?;
+    Some(format!("container {} exited and was restarted", container.name))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -114,6 +120,16 @@ mod tests {
         assert_eq!(starts(&[("a", 3)]), 1);
         assert_eq!(starts(&[("b", 0)]), 1);
         assert_eq!(starts(&[("a", 2), ("b", 1)]), 2);
+    }
+
+    #[test]
+    fn a_restart_is_told_without_its_exit() {
+        let pod = |restarts: i32| {
+            let container = json!({"name": "flink", "restartCount": restarts});
+            serde_json::from_value(json!({"status": {"containerStatuses": [container]}})).unwrap()
+        };
+        assert_eq!(restart(&pod(1)).unwrap(), "container flink exited and was restarted");
+        assert_eq!(restart(&pod(0)), None);
     }
 
     #[test]

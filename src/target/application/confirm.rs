@@ -171,7 +171,10 @@ impl<'a> Pods<'a> {
             self.workload.object["status"]["conditions"].as_array().into_iter().flatten();
         let refused = conditions.find(|condition| condition["type"] == "ReplicaFailure");
         let refused = refused.and_then(|condition| condition["message"].as_str()).map(String::from);
-        self.first(pods::crash).or(self.first(pods::unschedulable)).or(refused)
+        [pods::crash, pods::restart, pods::unschedulable]
+            .into_iter()
+            .find_map(|cause| self.first(cause))
+            .or(refused)
     }
 }
 

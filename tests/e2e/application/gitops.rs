@@ -44,6 +44,10 @@ fn a_job_survives_syncs_and_the_loss_of_its_namespace(t: &Node) {
     for workload in git.iter_mut().filter(|it| it["kind"] == "Deployment") {
         workload["spec"]["replicas"] = json!(0);
     }
+    // Without this the job takes its checkpoints with it, and comes back from the last savepoint.
+    let settings = &mut git[0]["data"]["FLINK_PROPERTIES"];
+    let keep = "execution.checkpointing.externalized-checkpoint-retention: RETAIN_ON_CANCELLATION";
+    *settings = json!(format!("{}\n{keep}\n", text(settings).trim_end()));
     // A job's very first start is its owner's to make.
     must(sync(t, &git));
     must(t.kubectl(&["scale", "deployments", "--all", "--replicas=1"]));

@@ -109,10 +109,7 @@ fn an_upgrade_outlives_the_controller_and_a_crash_loop_is_rolled_back(t: &Node) 
         json!({"flinkConfiguration": {"jobmanager.memory.process.size": "1m"}});
     must(t.apply_manifest(&resource));
     let status = upgrade.wait_for("RolledBack");
-    assert!(
-        text(&status.finding("TooManyRestarts")["message"]).contains("exited with status"),
-        "{status}"
-    );
+    assert!(text(&status.finding("TooManyRestarts")["message"]).contains(" exited "), "{status}");
     assert_eq!(limit(t)["memory"], "1280Mi");
 
     let (job, savepoints) = (t.running_job(&flink(t)), t.list_s3("savepoints/"));
