@@ -10,7 +10,9 @@ fn start(t: &Node, version: &'static str, mode: &str) -> (StandIn, Job) {
     let operator = StandIn::start(t);
     let mut manifest = flink_deployment(t, version, json!({"mode": mode}));
     if mode == "standalone" {
-        let spec = json!({"flinkConfiguration": without_high_availability()});
+        // The jar is on the class path twice there, so Flink cannot pick the entry class itself.
+        let job = json!({"entryClass": "counter.Main"});
+        let spec = json!({"flinkConfiguration": without_high_availability(), "job": job});
         manifest = edited(&manifest, json!({"spec": spec}));
     }
     must(t.apply_manifest(&manifest));
