@@ -102,7 +102,7 @@ async fn write(
         record =
             in_time(patience, archive.read(&archive.file(&record.id))).await?.unwrap_or(record);
     }
-    record.take_status(Some(spec), attempt, status, ending);
+    record.take_status(spec, attempt, status, ending);
     if let Moment::Requested(savepoint) = moment {
         record.take_request(savepoint, store::now());
     }

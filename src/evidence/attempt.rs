@@ -36,12 +36,12 @@ impl Record {
     /// `ending` is `None` while the attempt is under way.
     pub fn take_status(
         &mut self,
-        spec: Option<&Spec>,
+        spec: &Spec,
         attempt: Option<&Attempt>,
         status: &Status,
         ending: Option<&Outcome>,
     ) {
-        spec.inspect(|spec| self.take_spec(spec, status));
+        self.take_spec(spec, status);
         self.outcome = status.phase.map(|phase| format!("{phase:?}")).unwrap_or_default();
         if let Some(ready) = status.conditions.first() {
             (self.reason, self.message) = (ready.reason.clone(), ready.message.clone());
@@ -51,11 +51,9 @@ impl Record {
         facts.generation = status.observed_generation;
         facts.findings.clone_from(&status.findings);
         facts.job_id.clone_from(&status.job_id);
-        if let Some(spec) = spec {
-            facts.to = Some(spec.to.clone());
-            facts.from = facts.from.take().or(spec.from.clone());
-            facts.waivers.clone_from(&spec.drop_state);
-        }
+        facts.to = Some(spec.to.clone());
+        facts.from = facts.from.take().or(spec.from.clone());
+        facts.waivers.clone_from(&spec.drop_state);
         attempt.inspect(|attempt| facts.take_attempt(attempt));
         if let Some(ending) = ending {
             self.ended_at = Some(ending.ended_at.clone());

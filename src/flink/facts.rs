@@ -117,13 +117,8 @@ impl Flink {
             ..JobFacts::default()
         };
         let vertices = details.unwrap_or_default().vertices;
-        for vertex in
-            vertices.last().into_iter().cycle().take(if patient { METRICS_TRIES } else { 0 })
-        {
-            if !self.metric_names(id, vertex).await.is_ok_and(|names| names.is_empty()) {
-                break;
-            }
-            tokio::time::sleep(METRICS_POLL).await;
+        if let Some(vertex) = vertices.last().filter(|_| patient) {
+            self.wait_for_metrics(id, vertex).await;
         }
         let vertices = vertices.into_iter().take(MOST_VERTICES);
         let reads = stream::iter(vertices).map(|vertex| self.event_time(id, vertex)).buffered(4);
@@ -134,6 +129,15 @@ impl Flink {
                 facts.late_records.into_iter().chain(late).reduce(i64::saturating_add);
         }
         Ok(facts)
+    }
+
+    async fn wait_for_metrics(&self, job: &str, vertex: &Vertex) {
+        for _ in 0..METRICS_TRIES {
+            if !self.metric_names(job, vertex).await.is_ok_and(|names| names.is_empty()) {
+                return;
+            }
+            tokio::time::sleep(METRICS_POLL).await;
+        }
     }
 
     async fn metric_names(&self, job: &str, vertex: &Vertex) -> Result<Vec<String>, Error> {

@@ -102,6 +102,18 @@ fn describe_absence(jobs: &[JobSummary], search: &Search) -> String {
     format!("No running job has {wanted}{}.", if ended { "; one that did has ended" } else { "" })
 }
 
+pub async fn observe_stop(
+    flink: &Flink,
+    storage: &Storage,
+    attempt: &Attempt,
+) -> Result<StopView, Fault> {
+    let job_id = attempt.subject_job_id();
+    // In this order, a job that is running after a failed stop really has run on.
+    let operation = flink.operation(job_id, &attempt.stop_trigger_id).await?;
+    let job = flink.job_state(job_id).await?;
+    stop_view(flink, storage, attempt, job, operation).await
+}
+
 /// Completes the view of a stop with what an ended job has left behind.
 pub async fn stop_view(
     flink: &Flink,

@@ -76,11 +76,7 @@ impl Target for Session {
     }
 
     async fn observe_stop(&self, attempt: &Attempt) -> Result<StopView, Fault> {
-        let job_id = attempt.subject_job_id();
-        // In this order, a job that is running after a failed stop really has run on.
-        let operation = self.flink.operation(job_id, &attempt.stop_trigger_id).await?;
-        let job = self.flink.job_state(job_id).await?;
-        running::stop_view(&self.flink, &self.targets.storage, attempt, job, operation).await
+        running::observe_stop(&self.flink, &self.targets.storage, attempt).await
     }
 
     /// Nothing brings an ended job back to a session cluster.

@@ -71,7 +71,7 @@ fn from_status(upgrade: &FlinkJobUpgrade, why: &str) -> Option<Record> {
     let (namespace, name, uid) = (upgrade.namespace()?, upgrade.name_any(), upgrade.uid()?);
     let resource = ResourceName { namespace, name, uid };
     let mut record = Record::new("status".to_owned(), resource, started_at.clone());
-    record.take_status(Some(&upgrade.spec), attempt, status, ending);
+    record.take_status(&upgrade.spec, attempt, status, ending);
     record.snapshot = status.savepoint.clone().map(SnapshotFacts::unread);
     record.gaps.push(format!("The record itself, so this is from the status alone: {why}"));
     Some(record)

@@ -47,21 +47,15 @@ pub fn undo(document: &Value, changes: &[Change]) -> Value {
 
 /// Sets a field, making the objects above it. Null removes it.
 pub fn set(document: &mut Value, path: &[impl AsRef<str>], value: Value) {
-    edit_at(document, path, &mut |fields, key| match &value {
-        Value::Null => drop(fields.remove(key)),
-        value => drop(fields.insert(key.to_owned(), value.clone())),
-    });
-}
-
-/// The JSON merge patch that turns one document into the other.
-pub fn merge_patch(from: &Value, to: &Value) -> Value {
-    let mut patch = Value::Object(Map::new());
-    for change in between(from, to) {
-        edit_at(&mut patch, &change.path, &mut |fields, key| {
-            fields.insert(key.to_owned(), change.now.clone());
-        });
+    if !document.is_object() {
+        *document = Value::Object(Map::new());
     }
-    patch
+    match (path, document) {
+        ([key], Value::Object(fields)) if value.is_null() => drop(fields.remove(key.as_ref())),
+        ([key], document) => document[key.as_ref()] = value,
+        ([key, rest @ ..], document) => set(&mut document[key.as_ref()], rest, value),
+        ([], _) => {}
+    }
 }
 
 /// Applies a JSON merge patch.
@@ -74,21 +68,6 @@ pub fn merge(document: &mut Value, patch: &Map<String, Value>) {
             Value::Object(inner) => merge(&mut document[key], inner),
             value => set(document, &[key], value.clone()),
         }
-    }
-}
-
-fn edit_at(
-    document: &mut Value,
-    path: &[impl AsRef<str>],
-    edit: &mut impl FnMut(&mut Map<String, Value>, &str),
-) {
-    if !document.is_object() {
-        *document = Value::Object(Map::new());
-    }
-    match (path, document) {
-        ([key], Value::Object(fields)) => edit(fields, key.as_ref()),
-        ([key, rest @ ..], document) => edit_at(&mut document[key.as_ref()], rest, edit),
-        ([], _) => {}
     }
 }
 
@@ -114,7 +93,7 @@ mod tests {
             prop_assert_eq!(&redo(&from, &changes), &to);
             prop_assert_eq!(&undo(&to, &changes), &from);
             let mut patched = from.clone();
-            merge(&mut patched, merge_patch(&from, &to).as_object().unwrap());
+            merge(&mut patched, crate::target::difference(&from, &to).as_object().unwrap());
             prop_assert_eq!(patched, to);
         }
     }

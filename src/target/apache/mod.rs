@@ -91,11 +91,7 @@ impl Apache {
     }
 
     async fn stop_as_flink_shows_it(&self, attempt: &Attempt) -> Result<StopView, Fault> {
-        let (flink, job_id) = (self.flink()?, attempt.subject_job_id());
-        // In this order, a job that is running after a failed stop really has run on.
-        let operation = flink.operation(job_id, &attempt.stop_trigger_id).await?;
-        let job = flink.job_state(job_id).await?;
-        running::stop_view(flink, &self.targets.storage, attempt, job, operation).await
+        running::observe_stop(self.flink()?, &self.targets.storage, attempt).await
     }
 }
 

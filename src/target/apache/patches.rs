@@ -6,9 +6,12 @@ use sha2::{Digest, Sha256};
 use super::resource::{Kind, RECORD_ANNOTATION, Record, Resource, Revision};
 use super::{configuration, edits};
 use crate::api::{Attempt, Role, Version, line_of};
+use crate::target::difference;
 
 /// Makes a `last-state` suspension a plain cancel, which leaves the JobManager and its history.
 const CANCEL_KEY: &str = "kubernetes.operator.job.upgrade.last-state.job-cancel.enabled";
+/// Under HA, a Flink 2.3 that finds the last application's result here comes up with no job.
+const RESULT_STORE_KEY: &str = "application-result-store.storage-path";
 
 impl Resource {
     /// The spec without what Savegate set for the length of an attempt.
@@ -85,6 +88,10 @@ impl Resource {
         ] {
             edits::set(&mut spec, &["job", field], value);
         }
+        if spec["flinkVersion"].as_str().is_some_and(|line| !line.starts_with("v1_")) {
+            let fresh = format!("{}/results/{}", attempt.directory, attempt.job_id());
+            configuration::set(&mut spec, RESULT_STORE_KEY, &fresh);
+        }
         let lasting = spec.clone();
         let waived = attempt.allow_non_restored_state.into();
         edits::set(&mut spec, &["job", "allowNonRestoredState"], waived);
@@ -158,7 +165,7 @@ impl Resource {
                 "resourceVersion": self.object["metadata"]["resourceVersion"],
                 "annotations": {RECORD_ANNOTATION: json!(record).to_string()},
             },
-            "spec": edits::merge_patch(self.spec(), spec),
+            "spec": difference(self.spec(), spec),
         })
     }
 }

@@ -23,6 +23,18 @@ fn a_start_pins_the_savepoint_under_a_precondition_and_touches_nothing_else() {
 }
 
 #[test]
+fn each_start_of_flink_2_has_a_result_store_of_its_own() {
+    let store = |it: &Resource| it.spec()["flinkConfiguration"].to_string();
+    let (original, to) = (deployment(json!({"flinkVersion": "v2_3"})), json!({"image": "2"}));
+    let mut attempt = attempt("a", &original, to.clone());
+    let new = original.started(&attempt).closed();
+    assert!(store(&new).contains("s3://state/results/unused-1") && new.runs(&version(to)));
+    attempt.role = Role::Old;
+    let old = store(&new.started(&attempt));
+    assert!(old.contains("s3://state/results/unused-2") && !old.contains("unused-1"), "{old}");
+}
+
+#[test]
 fn what_is_taken_out_of_to_returns_to_the_original() {
     let original = deployment(json!({}));
     let to = json!({"image": "orders:2", "args": ["x"], "patch": {"jobManager": {"replicas": 2}}});
