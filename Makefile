@@ -15,7 +15,7 @@ ONLY ?=
 FUZZ_SECONDS ?= 60
 
 .NOTPARALLEL:
-.PHONY: test lint unit e2e e2e-node matrix plain-flink bench-check model sweep fuzz bench-fleet demo crds build rust
+.PHONY: test lint unit e2e e2e-node matrix plain-flink bench bench-check model sweep sweep-standby fuzz bench-fleet demo crds build release rust
 
 test: lint unit e2e
 	@if [[ -n $$CI ]] || e2e/node.sh check; then $(MAKE) e2e-node; \
@@ -69,14 +69,27 @@ sweep: rust
 	cargo test --locked --test e2e --no-run
 	SWEEP='$(or $(SWEEP),all)' e2e/stack.sh run cargo test --locked --test e2e -- --nocapture sweep::
 
+sweep-standby: rust
+	$(MAKE) e2e-node ONLY='--nocapture sweep::standby'
+
 fuzz: rust
 	fuzz/run.sh $(FUZZ_SECONDS) $(ONLY)
 
-bench-fleet: rust
+bench: release
+	$(call measure,$(stack) run,bench::session)
+	$(call measure,$(stack) run,bench::scale)
+	$(call measure,e2e/node.sh run,bench::application)
+
+bench-fleet: release
+	$(call measure,$(stack) run,fleet::benchmark)
+
+stack = e2e/stack.sh --only kubernetes,s3,flink-2.3
+measure = SAVEGATE_BIN=$(or $(SAVEGATE_BIN),$(TARGET)/release/savegate) SAVEGATE_E2E_PATIENCE=600 $(1) \
+	cargo test --locked --offline --test e2e -- --nocapture --ignored --test-threads 1 $(2)
+
+release: rust
 	$(if $(SAVEGATE_BIN),,cargo build --locked --release)
 	cargo test --locked --test e2e --no-run
-	SAVEGATE_BIN=$(or $(SAVEGATE_BIN),$(TARGET)/release/savegate) e2e/stack.sh --only kubernetes,s3,flink-2.3 run \
-		cargo test --locked --test e2e -- --nocapture --ignored fleet::benchmark
 
 demo: $(if $(SAVEGATE_BIN),,build)
 	@e2e/stack.sh --only kubernetes,flink-2.3 run e2e/demo.sh $(or $(SAVEGATE_BIN),$(TARGET)/debug/savegate)

@@ -368,7 +368,7 @@ spec:
                     type: string
                   format:
                     default: Auto
-                    description: "`Auto` picks a format that is safe for the job's state backend."
+                    description: "`Auto` picks the quickest format that is safe for the job's state backend."
                     enum:
                     - Auto
                     - Canonical
@@ -383,6 +383,15 @@ spec:
                     - message: must be a length of time such as 90s, 10m or 1h30m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
                 type: object
+              standby:
+                description: >-
+                  Whether an application target starts the new version's pods before the stop,
+                  which shortens the downtime. Where they cannot be started, the cluster is restarted
+                  in place.
+                enum:
+                - Auto
+                - Disabled
+                type: string
               suspend:
                 description: >-
                   Stops the job with a verified savepoint. Turning it off resumes from there,
@@ -978,6 +987,12 @@ spec:
                   rollbackJobId:
                     description: The ID under which the old version starts again in a rollback.
                     type: string
+                  standbyJobId:
+                    description: >-
+                      The job ID of the pods that were started before the stop. If they were given
+                      up, the new version has another ID.
+                    nullable: true
+                    type: string
                   startedAt:
                     description: When the attempt began.
                     format: date-time
@@ -988,6 +1003,7 @@ spec:
                     - Fetch
                     - Trial
                     - Gate
+                    - Standby
                     - Stop
                     - Clear
                     - Retire
@@ -1010,6 +1026,10 @@ spec:
                   trialTriggerId:
                     description: The trigger ID of the trial savepoint.
                     type: string
+                  unfitCheckpoints:
+                    description: How many checkpoints were to stand in for the trial savepoint, and could not.
+                    format: int32
+                    type: integer
                 required:
                 - claim
                 - cluster

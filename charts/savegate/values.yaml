@@ -51,6 +51,9 @@ rbac:
   create: true
   # The kinds of target that the controller gets rights for.
   targets: [session, application, flinkDeployment, flinkSessionJob]
+  # Lets an application target start its new pods before the stop: the rights to create, change and
+  # delete pods and Services.
+  standby: true
   # Adds FlinkJobUpgrades to Kubernetes' own view, edit and admin roles.
   aggregate: true
 

@@ -76,6 +76,13 @@ pub struct Attempt {
     /// Whether the new version may leave the waived operators unclaimed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_non_restored_state: bool,
+    /// The job ID of the pods that were started before the stop. If they were given up, the new
+    /// version has another ID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby_job_id: Option<String>,
+    /// How many checkpoints were to stand in for the trial savepoint, and could not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unfit_checkpoints: i32,
     /// What the current step has done and seen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: StepProgress,
@@ -111,6 +118,7 @@ pub enum Step {
     Fetch,
     Trial,
     Gate,
+    Standby,
     Stop,
     Clear,
     Retire,
@@ -188,6 +196,11 @@ impl Attempt {
             Role::New => &self.new_job_id,
             Role::Old => &self.rollback_job_id,
         }
+    }
+
+    /// Whether the version in the current role starts in pods that were there before the stop.
+    pub fn uses_standby(&self) -> bool {
+        self.standby_job_id.as_deref() == Some(self.job_id())
     }
 
     /// Whether a failure of the new version leads back to the old one.

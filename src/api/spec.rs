@@ -78,6 +78,10 @@ pub struct Spec {
     /// side effects; the findings then say what went unchecked.
     #[serde(default)]
     pub rehearsal: Rehearsal,
+    /// Whether an application target starts the new version's pods before the stop, which shortens
+    /// the downtime. Where they cannot be started, the cluster is restarted in place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub standby: StandbyMode,
     /// `Rollback` restarts the old version when the new one fails. `Hold` leaves things as they are.
     #[serde(default)]
     pub on_failure: OnFailure,
@@ -123,7 +127,7 @@ pub struct SavepointSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 2048))]
     pub directory: Option<String>,
-    /// `Auto` picks a format that is safe for the job's state backend.
+    /// `Auto` picks the quickest format that is safe for the job's state backend.
     pub format: SavepointFormat,
     /// The time limit for taking a savepoint, and for checking one.
     pub timeout: Period,
@@ -174,6 +178,13 @@ impl Default for Confirm {
 pub enum Rehearsal {
     #[default]
     Enabled,
+    Disabled,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StandbyMode {
+    #[default]
+    Auto,
     Disabled,
 }
 

@@ -137,6 +137,10 @@ impl SnapshotRef {
     pub fn at(path: String, taken_at: Option<MicroTime>) -> Self {
         Self { path, checkpoint_id: None, taken_at, size_bytes: None }
     }
+
+    pub fn is_checkpoint_of(&self, job_id: &str) -> bool {
+        self.path.contains(&format!("/{job_id}/chk-"))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -21,6 +21,9 @@ pub async fn perform(context: &Context, resource: &Resource, effect: &Effect) ->
             let (trigger, directory) = (&attempt.trial_trigger_id, attempt.trial_directory());
             flink?.savepoint(job, trigger, &directory, safe_format).await.map_err(Fault::from)
         }
+        Effect::Standby => target.start_standby(attempt).await,
+        // The end of the attempt tries again, and the check must not fail for this.
+        Effect::Dismiss => target.dismiss_standby(attempt).await.map_err(Fault::passing),
         Effect::Stop => {
             let (trigger, directory) = (&attempt.stop_trigger_id, attempt.stop_directory());
             let stop = flink?.stop(job, trigger, &directory, attempt.format);

@@ -1,5 +1,6 @@
 //! The wiring: observe, ask `upgrade`, store the status, perform the one effect.
 
+mod checkpoint;
 mod claims;
 mod effects;
 mod events;

@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use super::examine::Examination;
-use super::{Context, claims, policies};
+use super::{Context, checkpoint, claims, policies};
 use crate::api::{Attempt, Finding, Role, Spec, Step};
 use crate::evidence::Archive;
 use crate::storage::Location;
 use crate::target::Targets;
-use crate::upgrade::{self, Code, Digest, Fault, Observation, Question, Resource, Search, Survey};
+use crate::upgrade::{
+    self, Code, Digest, Fault, Observation, Operation, Question, Readiness, Resource, Search,
+    Survey,
+};
 
 /// Each call has its own deadline. This one is for whatever they add up to.
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
@@ -117,16 +120,29 @@ async fn step(
         Step::Trial => {
             let (flink, job_id) = (target.flink()?, attempt.subject_job_id());
             let operation = flink.operation(job_id, &attempt.trial_trigger_id).await?;
+            if operation == Operation::Unknown
+                && upgrade::may_check_a_checkpoint(attempt)
+                && let Some(checkpoint) = checkpoint::find(flink, targets.storage(), attempt).await
+            {
+                return Ok(Observation::Checkpoint(checkpoint));
+            }
             Observation::Trial { operation, job: flink.job_state(job_id).await? }
         }
         Step::Gate | Step::Verify => {
             let (targets, target) = (&targets, &*target);
             Box::pin(Examination { context, resource, attempt, targets, target }.answer()).await?
         }
+        Step::Standby => Observation::Standby(target.observe_standby(attempt).await?),
         Step::Stop => Observation::Stop(target.observe_stop(attempt).await?),
         Step::Retire => Observation::Retired(target.is_retired(attempt).await?),
         Step::Start if let Some(id) = target.chosen_job_id(attempt) => Observation::StartedAs(id),
         Step::Start => {
+            if attempt.uses_standby()
+                && attempt.progress.unanswered == 0
+                && let lost @ Readiness::Hopeless(_) = target.observe_standby(attempt).await?
+            {
+                return Ok(Observation::Standby(lost));
+            }
             let (job, remembers) = target.observe_start(attempt).await?;
             Observation::Start { job, remembers }
         }

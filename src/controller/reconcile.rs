@@ -141,8 +141,8 @@ async fn rest(
 
 /// Stores the status, and only then tells of it.
 async fn commit(context: &Context, stored: &mut Stored, mut status: Status) -> Result<(), Error> {
-    let holds_job = upgrade::holds_job(&status);
-    if holds_job {
+    let must_stay = upgrade::holds_job(&status) || upgrade::holds_pods(&status);
+    if must_stay {
         stored.set_finalizer(true).await?;
     }
     let mut ended = None;
@@ -159,7 +159,7 @@ async fn commit(context: &Context, stored: &mut Stored, mut status: Status) -> R
     }
     context.claims.note(&stored.resource);
     context.metrics.show(&stored.resource);
-    if !holds_job {
+    if !must_stay {
         stored.set_finalizer(false).await?;
     }
     // Deleting a resource deletes no savepoint, not even a trial.

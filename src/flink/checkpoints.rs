@@ -44,6 +44,8 @@ pub(super) struct Snapshot {
     restore_timestamp: Option<i64>,
     #[serde(default)]
     is_savepoint: bool,
+    #[serde(default)]
+    state_size: i64,
 }
 
 impl From<Snapshot> for SnapshotRef {
@@ -161,6 +163,15 @@ impl Flink {
 
     pub async fn last_checkpoint(&self, id: &str) -> Result<Option<SnapshotRef>, Error> {
         Ok(self.statistics(id).await?.and_then(|s| s.latest.completed).map(SnapshotRef::from))
+    }
+
+    /// With the size of all its state, not only of what it added.
+    pub async fn last_checkpoint_with_size(
+        &self,
+        id: &str,
+    ) -> Result<Option<(SnapshotRef, u64)>, Error> {
+        let sized = |it: Snapshot| (it.clone().into(), it.state_size.try_into().unwrap_or(0));
+        Ok(self.statistics(id).await?.and_then(|s| s.latest.completed).map(sized))
     }
 
     /// Whether the job's checkpoints are there after it has been cancelled.

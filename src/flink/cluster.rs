@@ -30,6 +30,13 @@ struct Dashboard {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Overview {
+    taskmanagers: u32,
+    slots_total: u32,
+}
+
+#[derive(Deserialize)]
 struct Entry {
     key: String,
     value: String,
@@ -72,14 +79,27 @@ impl Flink {
         })
     }
 
+    pub async fn registered_task_managers(&self) -> Result<u32, Error> {
+        Ok(self.get::<Overview>(&["overview"]).await?.taskmanagers)
+    }
+
+    pub async fn has_thread(&self, name: &str) -> Result<bool, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Dump {
+            thread_infos: Vec<Thread>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Thread {
+            thread_name: String,
+        }
+        let dump: Dump = self.get(&["jobmanager", "thread-dump"]).await?;
+        Ok(dump.thread_infos.iter().any(|thread| thread.thread_name == name))
+    }
+
     /// How many slots a TaskManager has, if there is one.
     pub async fn slots_each(&self) -> Result<Option<u32>, Error> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "kebab-case")]
-        struct Overview {
-            taskmanagers: u32,
-            slots_total: u32,
-        }
         let overview: Overview = self.get(&["overview"]).await?;
         Ok(overview.slots_total.checked_div(overview.taskmanagers))
     }

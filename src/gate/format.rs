@@ -14,8 +14,8 @@ pub enum Format {
 const FIRST_METADATA_OF_FLINK_2: i32 = 5;
 const USE_CANONICAL: &str = "Set `savepoint.format: Canonical`.";
 
-/// The format for `format: Auto`. On Flink 2 a canonical savepoint can fail the job, so it is
-/// chosen only where it is needed.
+/// The format for `format: Auto`. A canonical savepoint is the slower one, and on Flink 2 it can
+/// fail the job, so it is chosen only where it is needed or was the trial's.
 pub fn choose_format(
     trial: &Snapshot,
     running_backend: Backend,
@@ -25,7 +25,9 @@ pub fn choose_format(
     if running_backend == Backend::ForSt {
         return Format::Native;
     }
-    if trial.metadata_version < FIRST_METADATA_OF_FLINK_2 {
+    if trial.metadata_version < FIRST_METADATA_OF_FLINK_2
+        && trial.kind != Some(SnapshotKind::Checkpoint)
+    {
         return Format::Canonical;
     }
     let Some(description) = described(new) else { return Format::Native };

@@ -142,6 +142,11 @@ impl Location {
         self.root() == other.root() && rest.is_some_and(|it| it.is_empty() || it.starts_with('/'))
     }
 
+    /// A file system has no buckets, and any directory of it may be another mount.
+    pub fn shares_bucket_with(&self, other: &Self) -> bool {
+        self.store != Store::File && self.root() == other.root()
+    }
+
     pub fn parent(&self) -> Self {
         let path = self.path.rsplit_once('/').map_or("", |(parent, _)| parent).into();
         Self { path, ..self.clone() }

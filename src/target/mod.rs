@@ -6,6 +6,8 @@ mod credentials;
 mod endpoint;
 mod faults;
 mod labels;
+mod objects;
+mod pod_progress;
 mod pods;
 mod probe_job;
 mod running;
@@ -26,7 +28,7 @@ use crate::flink::Flink;
 use crate::gate::Report;
 use crate::probe::SavedHeaders;
 use crate::storage::Storage;
-use crate::upgrade::{Code, Digest, Fault, JobState, JobView, Search, StopView, Survey};
+use crate::upgrade::{Code, Digest, Fault, JobState, JobView, Readiness, Search, StopView, Survey};
 
 /// Every method can be repeated, and works from the stored attempt alone.
 #[async_trait]
@@ -50,6 +52,19 @@ pub trait Target: Send + Sync {
         role: Role,
         saved: &SavedHeaders,
     ) -> Result<Option<Report>, Fault>;
+
+    /// Creates what is missing of the pods that wait for the savepoint.
+    async fn start_standby(&self, _: &Attempt) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn observe_standby(&self, _: &Attempt) -> Result<Readiness, Fault> {
+        Ok(Readiness::Hopeless("This kind of target has none.".into()))
+    }
+
+    async fn dismiss_standby(&self, _: &Attempt) -> Result<(), Fault> {
+        Ok(())
+    }
 
     async fn observe_stop(&self, attempt: &Attempt) -> Result<StopView, Fault>;
 

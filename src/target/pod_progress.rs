@@ -1,12 +1,12 @@
-//! How far the probe's pod has come, and whether waiting can help.
+//! How far a pod of the probe or of a standby has come, and whether waiting can help.
 
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::ResourceExt;
 
-use super::manifest::VOLUME;
-use crate::target::pods;
+use super::pods;
+use super::probe_job::VOLUME;
 
 /// Enough for an autoscaler to announce a node, or for a controller to fill a Secret in.
 const GRACE: Duration = Duration::from_secs(20);

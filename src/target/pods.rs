@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
+use k8s_openapi::jiff::Timestamp;
 use kube::api::LogParams;
 use kube::{Api, ResourceExt};
 
@@ -49,6 +50,23 @@ pub async fn log_tail(
 
 pub fn has_ended(pod: &Pod) -> bool {
     matches!(pod.status.as_ref().and_then(|s| s.phase.as_deref()), Some("Succeeded" | "Failed"))
+}
+
+pub fn is_leaving(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some()
+}
+
+/// Whether the text is in the arguments of one of its containers.
+pub fn mentions(pod: &Pod, text: &str) -> bool {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    containers.flat_map(|it| it.args.iter().flatten()).any(|word| word.contains(text))
+}
+
+/// When the last of their running containers started.
+pub fn running_since(pods: &[Pod]) -> Option<Timestamp> {
+    let started =
+        |it: &ContainerStatus| Some(it.state.as_ref()?.running.as_ref()?.started_at.as_ref()?.0);
+    pods.iter().flat_map(containers).filter_map(started).max()
 }
 
 pub fn is_running(pod: &Pod, name: &str) -> bool {

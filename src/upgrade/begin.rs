@@ -193,6 +193,8 @@ impl Beginning<'_> {
             inputs,
             fallbacks: Vec::new(),
             allow_non_restored_state: false,
+            standby_job_id: None,
+            unfit_checkpoints: 0,
             aborted: false,
             down_since: None,
             progress: StepProgress::default(),

@@ -1,14 +1,19 @@
 //! The steps that run beside the old job. Whatever goes wrong here leaves it untouched.
 
+use std::collections::HashSet;
+
 use super::{
     Assessment, Code, Decision, Digest, Effect, Fault, JobState, Observation, Operation, Run,
-    Survey, hold,
+    Survey, hold, standby,
 };
 use crate::api::{Attempt, Finding, Phase, Purpose, Severity, SnapshotRef, Step};
 
 const RETRY: &str = "Change retryNonce to try again.";
 
-pub fn decide(run: Run, observation: Observation) -> Decision {
+/// Flink deletes a checkpoint once there is a newer one, so a second is worth a try.
+const MOST_UNFIT_CHECKPOINTS: i32 = 2;
+
+pub fn decide(mut run: Run, observation: Observation) -> Decision {
     if run.resource.deleting {
         return interrupted(run, "The resource was deleted during the check.");
     }
@@ -16,6 +21,20 @@ pub fn decide(run: Run, observation: Observation) -> Decision {
         return run.with_abort().refuse();
     }
     match observation {
+        Observation::Standby(_) | Observation::Fault(_) | Observation::EffectFailed(_)
+            if run.attempt.step == Step::Standby =>
+        {
+            standby::decide(run, observation)
+        }
+        Observation::Checkpoint(checkpoint) => {
+            run.status.savepoint = Some(checkpoint);
+            run.enter(Step::Gate)
+        }
+        Observation::Unsound { .. } if checks_a_checkpoint(&run) => {
+            run.attempt.unfit_checkpoints = run.attempt.unfit_checkpoints.saturating_add(1);
+            run.status.savepoint = None;
+            run.enter(Step::Trial)
+        }
         Observation::Fetched { new, old } => fetched(run, new, old),
         Observation::Trial { job, operation } => trial(run, job, operation),
         Observation::Assessed(assessment) => assessed(run, assessment),
@@ -25,6 +44,16 @@ pub fn decide(run: Run, observation: Observation) -> Decision {
         }
         other => held_up(run, other.into_trouble()),
     }
+}
+
+/// Whether to look for a checkpoint before a trial savepoint is asked for.
+pub fn may_check_a_checkpoint(attempt: &Attempt) -> bool {
+    attempt.purpose != Purpose::Savepoint && attempt.unfit_checkpoints < MOST_UNFIT_CHECKPOINTS
+}
+
+fn checks_a_checkpoint(run: &Run) -> bool {
+    let job = run.attempt.old_job_id.as_deref().unwrap_or_default();
+    !run.attempt.is_restore() && run.status.savepoint.iter().any(|it| it.is_checkpoint_of(job))
 }
 
 fn held_up(run: Run, trouble: Finding) -> Decision {
@@ -109,7 +138,13 @@ fn trial(mut run: Run, job: JobState, operation: Operation) -> Decision {
 fn assessed(mut run: Run, assessment: Assessment) -> Decision {
     run.status.savepoint = run.status.savepoint.map(|savepoint| assessment.label(savepoint));
     run.attempt.fallbacks.extend(run.status.savepoint.clone());
+    run.attempt.fallbacks.dedup();
     run.attempt.format = assessment.format;
+    // The gate is passed twice around a standby, and a message may have a time in it.
+    let subject = |it: &Finding| (it.code.clone(), it.operator_id.clone(), it.state.clone());
+    let told: HashSet<_> = assessment.findings.iter().map(subject).collect();
+    let is_repeat = run.attempt.standby_job_id.is_some();
+    run.status.findings.retain(|it| !(is_repeat && told.contains(&subject(it))));
     run.status.findings.extend(assessment.findings);
     if run.status.findings.iter().any(Finding::is_error) {
         return run.refuse();
@@ -134,6 +169,8 @@ fn assessed(mut run: Run, assessment: Assessment) -> Decision {
     run.attempt.approvers = clearance.approvers;
     if run.attempt.inputs.dry_run {
         run.end(Phase::Checked, "The new version passed every check. Nothing was restarted.".into())
+    } else if standby::is_wanted(&run.attempt) {
+        standby::enter(run)
     } else if !run.attempt.is_restore() {
         run.enter(Step::Stop)
     } else if run.attempt.purpose == Purpose::Resume {

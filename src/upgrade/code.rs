@@ -57,4 +57,5 @@ crate::api::codes! {
     JobRunsElsewhere,
     RecordNotWritten,
     FreshnessMissed,
+    NoStandby,
 }

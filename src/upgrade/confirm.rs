@@ -1,5 +1,7 @@
 //! Confirming a started version: it restored our savepoint, it runs, and it checkpoints.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+
 use super::ids::derive_id;
 use super::{Checkpoints, Code, Decision, Effect, JobState, JobView, Observation, Run, rollback};
 use crate::api::{Finding, Phase, Purpose, Role, SnapshotRef, Step};
@@ -46,6 +48,13 @@ fn observed(mut run: Run, view: JobView) -> Decision {
     progress.restarts = progress.restarts.max(view.restarts);
 
     let restored = progress.restored;
+    // Before any verdict, so that none leaves the job in pods that nothing would replace.
+    if view.needs_workers && run.attempt.uses_standby() && !run.is_overdue() {
+        if running {
+            run.attempt.progress.steady_since.get_or_insert(MicroTime(run.now));
+        }
+        return run.perform(Effect::Start);
+    }
     if restored && view.state == JobState::Finished {
         return confirmed(run);
     }
@@ -53,11 +62,12 @@ fn observed(mut run: Run, view: JobView) -> Decision {
         return rollback::give_up(run.with(finding), Some(&view));
     }
     let stable = running && run.is_steady_for(run.attempt.inputs.confirm.stable_for);
-    if restored && stable && checkpoints.completed.is_some() {
+    if restored && stable && checkpoints.completed.is_some() && !view.needs_workers {
         confirmed(run)
     } else if run.is_overdue() {
         let finding = run.timed_out(Some(view.trouble.as_deref().unwrap_or(match () {
             () if !running => "Not all of its tasks run; the cluster may lack slots",
+            () if view.needs_workers => "Its Deployments have not taken its pods over",
             () if !restored => "Flink does not report the savepoint as restored",
             () if !stable => "It has not run for confirm.stableFor",
             () => "No checkpoint has completed",

@@ -12,7 +12,8 @@ pub fn can_let_go(attempt: &Attempt) -> bool {
 }
 
 pub fn let_go(run: Run) -> Decision {
-    if matches!(run.attempt.step, Step::Fetch | Step::Trial | Step::Gate | Step::Stop) {
+    use Step::{Fetch, Gate, Standby, Stop, Trial};
+    if matches!(run.attempt.step, Fetch | Trial | Gate | Standby | Stop) {
         return run.refuse();
     }
     let savepoint = run.status.savepoint.clone();

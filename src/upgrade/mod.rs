@@ -22,6 +22,7 @@ mod report;
 mod requests;
 mod rollback;
 mod run;
+mod standby;
 mod start;
 mod stop;
 #[cfg(test)]
@@ -34,7 +35,7 @@ use k8s_openapi::jiff::Timestamp;
 
 pub use assess::{assess, moment, needs_no_gate, trial_format};
 pub use begin::records_directory;
-pub use check::still_needs_restore;
+pub use check::{may_check_a_checkpoint, still_needs_restore};
 pub use code::Code;
 pub use follow::Search;
 pub use hold::plan;
@@ -85,6 +86,10 @@ pub struct Decision {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {
     TrialSavepoint,
+    /// Start the new version's pods, which wait for a savepoint.
+    Standby,
+    /// Take those pods away again.
+    Dismiss,
     Stop,
     /// Take away whatever could bring the ended job back.
     Retire,
@@ -136,7 +141,7 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
     }
     match attempt.step {
         _ if attempt.purpose == Purpose::Savepoint => requests::savepoint(run, observation),
-        Step::Fetch | Step::Trial | Step::Gate => check::decide(run, observation),
+        Step::Fetch | Step::Trial | Step::Gate | Step::Standby => check::decide(run, observation),
         Step::Stop => stop::stop(run, observation),
         Step::Retire => stop::retire(run, observation),
         Step::Verify => start::verify(run, observation),
@@ -149,6 +154,11 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
 /// Whether the job may be down on our account, so that the resource must not vanish.
 pub fn holds_job(status: &Status) -> bool {
     status.attempt.as_ref().is_some_and(|attempt| report::phase(attempt) != Phase::Checking)
+}
+
+/// Whether the attempt has pods of its own, which nothing but its end takes away.
+pub fn holds_pods(status: &Status) -> bool {
+    status.attempt.as_ref().is_some_and(|attempt| attempt.standby_job_id.is_some())
 }
 
 fn wants_attempt(resource: &Resource) -> bool {

@@ -23,7 +23,10 @@ pub enum Observation {
         job: JobState,
         operation: Operation,
     },
+    /// A checkpoint that can stand in for the trial savepoint.
+    Checkpoint(SnapshotRef),
     Assessed(Assessment),
+    Standby(Readiness),
     /// Whether the plan that waits may go ahead.
     Clearance(Clearance),
     /// The savepoint is unsound. The fallback is the newest snapshot that is not.
@@ -163,6 +166,18 @@ pub enum Operation {
     Failed(String),
 }
 
+/// How far the pods have come that are to wait for the savepoint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    /// Not all of them have been created.
+    Missing,
+    /// What they are waiting for.
+    Starting(String),
+    Ready,
+    /// Why waiting will not help.
+    Hopeless(String),
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct StopView {
     pub job: JobState,
@@ -196,7 +211,8 @@ pub struct JobView {
     pub trouble: Option<String>,
     /// `None` where the job's history is lost.
     pub checkpoints: Option<Checkpoints>,
-    /// Whether the start is half done: the job is there, and its workers are yet to be started.
+    /// Whether the start is half done: the job is there, and its workers are yet to be started,
+    /// or its standby's pods to be handed to their owners.
     pub needs_workers: bool,
     pub revivable: bool,
 }

@@ -16,7 +16,7 @@ const LONGEST_TEXT: usize = 4096;
 pub fn phase(attempt: &Attempt) -> Phase {
     match (attempt.step, attempt.role) {
         (_, Role::Old) => Phase::RollingBack,
-        (Step::Fetch | Step::Trial | Step::Gate, _) => Phase::Checking,
+        (Step::Fetch | Step::Trial | Step::Gate | Step::Standby, _) => Phase::Checking,
         (Step::Cancel, _) if attempt.may_roll_back() => Phase::RollingBack,
         (Step::Stop | Step::Clear | Step::Retire | Step::Cancel, _) => Phase::Stopping,
         (Step::Verify, _) => Phase::Verifying,

@@ -29,7 +29,7 @@ impl<'a> Run<'a> {
 
     pub fn limit(&self) -> Period {
         match self.attempt.step {
-            Step::Fetch | Step::Trial | Step::Gate | Step::Stop | Step::Verify => {
+            Step::Fetch | Step::Trial | Step::Gate | Step::Standby | Step::Stop | Step::Verify => {
                 self.attempt.inputs.savepoint.timeout
             }
             Step::Clear | Step::Retire | Step::Start | Step::Confirm | Step::Cancel => {
@@ -197,7 +197,9 @@ impl<'a> Run<'a> {
         let age = self.now.duration_since(self.attempt.step_started_at.0).unsigned_abs();
         let least = match self.attempt.step {
             _ if age.is_zero() => Duration::ZERO,
-            Step::Retire | Step::Confirm => Duration::from_millis(250),
+            Step::Standby => Duration::from_millis(500),
+            Step::Retire if !self.attempt.uses_standby() => Duration::from_millis(250),
+            Step::Confirm => Duration::from_millis(250),
             _ => Duration::from_millis(20),
         };
         (age / 10).clamp(least, Duration::from_secs(2))
@@ -209,6 +211,7 @@ impl<'a> Run<'a> {
             Step::Fetch => "Fetching the versions.".to_owned(),
             Step::Trial => "Taking a trial savepoint.".to_owned(),
             Step::Gate => format!("Checking {version} against {}.", self.savepoint_path()),
+            Step::Standby => "Starting the new version's pods beside the job.".to_owned(),
             Step::Stop => "Stopping the job with a savepoint.".to_owned(),
             Step::Retire => "Waiting for the ended job's pods to go.".to_owned(),
             Step::Verify => format!("Verifying {}.", self.savepoint_path()),

@@ -1,6 +1,8 @@
 //! Verifying the savepoint and starting a version from it. No other step leads to a start.
 
-use super::{Assessment, Code, Decision, Effect, JobState, Observation, Run, rollback};
+use super::{
+    Assessment, Code, Decision, Effect, JobState, Observation, Readiness, Run, rollback, standby,
+};
 use crate::api::{Finding, Period, Phase, Purpose, Role, Step, Version};
 
 /// How long an unanswered submission gets to show up after a later one was turned down: as long
@@ -55,6 +57,9 @@ pub fn start(mut run: Run, observation: Observation) -> Decision {
     run.note_answer(&observation);
     let in_doubt = run.attempt.progress.unanswered > 0;
     match observation {
+        Observation::Standby(Readiness::Hopeless(why)) if !in_doubt => {
+            standby::give_up(run, &why).enter(Step::Retire)
+        }
         Observation::Start { job: JobState::Missing, remembers } => missing(run, remembers),
         Observation::Start { .. } => submitted(run),
         Observation::StartedAs(id) => {

@@ -1,13 +1,12 @@
 //! `savegate check`, on savepoints of real jobs.
 
 use std::fs;
-use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Output;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Scenario, eventually, must, run, savegate};
+use crate::harness::{Scenario, eventually, must, savegate};
 use crate::table::row::version;
 
 const JOB: &str = "numbers,uid=src value,uid=count files,uid=out";
@@ -118,15 +117,9 @@ fn check(t: &Scenario, savepoint: &str, new: &Value, options: &[&str]) -> Output
     command.args(["check", "--savepoint", savepoint, "--jar", new["jar"].as_str().unwrap()]);
     command.args(new["entryClass"].as_str().into_iter().flat_map(|class| ["--entry-class", class]));
     command.args(options).arg("--").args(args(new));
-    command.env("FLINK_HOME", flink_home(t)).output().unwrap()
+    command.env("FLINK_HOME", t.flink.home()).output().unwrap()
 }
 
 fn args(version: &Value) -> impl Iterator<Item = &str> {
     version["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap())
-}
-
-fn flink_home(t: &Scenario) -> String {
-    let common = Path::new(env!("CARGO_MANIFEST_DIR")).join("e2e/common.sh");
-    let script = r#". "$0" && flink_home "$1""#;
-    must(run(Command::new("bash").args(["-c", script]).arg(common).arg(t.flink.version)))
 }

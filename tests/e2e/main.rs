@@ -6,6 +6,7 @@ mod harness;
 
 mod apache;
 mod application;
+mod bench;
 mod chart;
 mod chart_session;
 mod chart_values;
@@ -13,6 +14,7 @@ mod check;
 mod data;
 mod disruptions;
 mod fleet;
+mod large_state;
 mod plain_flink;
 mod policy;
 mod probe;

@@ -43,7 +43,8 @@ impl Replica {
             reply
         });
         let controller = Controller::start_with(&w.t.name, &w.t.dir.join("controller.log"), |c| {
-            c.args(["--lease", "savegate"]).env("KUBECONFIG", kubeconfig(&w.t, &proxy));
+            c.args(["--lease", "savegate"])
+                .env("KUBECONFIG", kubeconfig(&w.t.dir, &w.t.name, &proxy));
         });
         eventually("a look at the Lease", || (line.lease_requests.load(SeqCst) > 0).then_some(()));
         Self { controller, line, _proxy: proxy }

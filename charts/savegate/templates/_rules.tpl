@@ -31,6 +31,14 @@
 - apiGroups: [""]
   resources: [pods/log]
   verbs: [get]
+{{- if dig "standby" true .Values.rbac }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [create, patch, delete]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, create, patch, delete]
+{{- end }}
 {{- end }}
 {{- if has "flinkDeployment" .Values.rbac.targets }}
 - apiGroups: [flink.apache.org]

@@ -4,7 +4,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
-use kube::core::Request;
+use kube::core::{NamespaceResourceScope, Request};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
@@ -32,6 +32,13 @@ impl Workloads {
     pub fn both(&self) -> [&Workload; 2] {
         [&self.job_manager, &self.task_manager]
     }
+
+    pub fn of(&self, side: Side) -> &Workload {
+        match side {
+            Side::JobManager => &self.job_manager,
+            Side::TaskManager => &self.task_manager,
+        }
+    }
 }
 
 impl Client {
@@ -55,6 +62,44 @@ impl Client {
             job_manager: Workload::new(Side::JobManager, job_manager)?,
             task_manager: Workload::new(Side::TaskManager, task_manager)?,
         })
+    }
+
+    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.kube.clone(), &self.namespace)
+    }
+
+    /// One that is gone already counts as deleted.
+    pub async fn delete<K>(&self, name: String, grace_seconds: Option<u32>) -> Result<(), Fault>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
+    {
+        let params =
+            DeleteParams { grace_period_seconds: grace_seconds, ..DeleteParams::default() };
+        let call = async {
+            match self.api::<K>().delete(&name, &params).await {
+                Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+                other => other.map(drop),
+            }
+        };
+        ask_kubernetes(&format!("delete {} {name}", K::kind(&())), call).await
+    }
+
+    /// Of this very pod, and not of another by its name.
+    pub async fn patch_pod(
+        &self,
+        pod: &Pod,
+        mut metadata: Value,
+        dry_run: bool,
+    ) -> Result<(), Fault> {
+        metadata["uid"] = json!(pod.uid());
+        let (api, name) = (self.api::<Pod>(), pod.name_any());
+        let field_manager = Some(FIELD_MANAGER.to_owned());
+        let params = PatchParams { dry_run, field_manager, ..PatchParams::default() };
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        ask_kubernetes(&format!("change pod {name}"), api.patch(&name, &params, &patch))
+            .await
+            .map(drop)
     }
 
     fn collection(&self, job: bool) -> Request {
@@ -95,7 +140,7 @@ impl Client {
             return self.change(old, new).await;
         }
         if let Some(uid) = old.object["metadata"]["uid"].as_str() {
-            let jobs: Api<Job> = Api::namespaced(self.kube.clone(), &self.namespace);
+            let jobs = self.api::<Job>();
             let only = kube::api::Preconditions { uid: Some(uid.into()), resource_version: None };
             let params = DeleteParams::background().preconditions(only);
             let doing = format!("delete {}", old.title());
@@ -157,7 +202,7 @@ impl Client {
         let terms =
             labels.into_iter().flatten().filter_map(|(k, v)| Some(format!("{k}={}", v.as_str()?)));
         let params = ListParams::default().labels(&terms.collect::<Vec<_>>().join(","));
-        let api: Api<Pod> = Api::namespaced(self.kube.clone(), &self.namespace);
+        let api = self.api::<Pod>();
         let doing = format!("list the pods of {}", workload.title());
         let mut pods = ask_kubernetes(&doing, api.list(&params)).await?.items;
         pods.retain(|pod| {
@@ -171,7 +216,7 @@ impl Client {
     }
 
     pub async fn selector(&self, service: &str) -> Result<Vec<(String, String)>, Fault> {
-        let services: Api<Service> = Api::namespaced(self.kube.clone(), &self.namespace);
+        let services = self.api::<Service>();
         let found =
             ask_kubernetes(&format!("show Service {service}"), services.get(service)).await?;
         Ok(found.spec.and_then(|spec| spec.selector).into_iter().flatten().collect())
@@ -179,12 +224,11 @@ impl Client {
 
     /// Deletes the ConfigMaps that Flink's Kubernetes HA keeps under a name.
     pub async fn delete_ha_data(&self, name: &str) -> Result<(), Fault> {
-        let maps: Api<ConfigMap> = Api::namespaced(self.kube.clone(), &self.namespace);
+        let maps = self.api::<ConfigMap>();
         let params =
             ListParams::default().labels(&format!("type=flink-native-kubernetes,app={name}"));
         for map in ask_kubernetes("list HA ConfigMaps", maps.list_metadata(&params)).await? {
-            let (name, params) = (map.name_any(), DeleteParams::default());
-            ask_kubernetes("delete an HA ConfigMap", maps.delete(&name, &params)).await?;
+            self.delete::<ConfigMap>(map.name_any(), None).await?;
         }
         Ok(())
     }

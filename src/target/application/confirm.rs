@@ -1,34 +1,39 @@
 //! A started job, as Flink and the pods tell it together.
 
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::workload::Workload;
-use super::{Application, check_unedited, restart};
+use super::{Application, Side, check_unedited, restart, standby};
 use crate::api::{Attempt, Role, Step};
 use crate::target::pods::{self, Restarts};
 use crate::upgrade::{Checkpoints, Code, Fault, JobState, JobView};
 
+/// For how long a job that starts in a standby is spared the load of the hand-over's spare pods.
+const HEAD_START: SignedDuration = SignedDuration::from_secs(30);
+
 pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fault> {
     let workloads = app.load().await?;
     let (job_id, task_manager) = (attempt.subject_job_id(), &workloads.task_manager);
-    if attempt.step != Step::Confirm && !restart::are_gone(app, &[task_manager]).await? {
+    if attempt.step != Step::Confirm && !restart::are_gone(app, &[task_manager], attempt).await? {
         return Ok(unseen(JobState::Changing));
     }
     if attempt.step == Step::Clear {
         return Ok(unseen(JobState::Cancelled));
     }
+    let flink = match attempt.uses_standby() {
+        true => standby::flink(app, attempt).await?,
+        false => app.flink.clone(),
+    };
     // Asked first, so that a restart that the pods do not show cannot be behind the answer.
-    let answer = app.flink.job(job_id).await.map_err(Fault::from);
+    let answer = flink.job(job_id).await.map_err(Fault::from);
     let job_managers = Pods::of(app, &workloads.job_manager, attempt).await?;
-    let memory = task_manager.memory.as_ref().filter(|_| task_manager.was_started_for(job_id));
-    let history = match memory {
+    let history = match job_managers.starts_with_workers(task_manager, attempt) {
         None => History::NothingRan,
-        Some(memory) if pods::starts_between(&memory.job_managers, &job_managers.restarts) == 0 => {
-            History::Whole
-        }
+        Some(0) => History::Whole,
         Some(_) if answer.is_err() => History::Unknown,
-        Some(_) if app.flink.settings().await?.high_availability => History::Recovered,
+        Some(_) if flink.settings().await?.high_availability => History::Recovered,
         Some(_) => History::Lost,
     };
     let crashes = job_managers.crashes();
@@ -71,6 +76,12 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fa
         view.trouble = Some(cause);
     } else if view.name.is_none() || view.trouble.is_none() {
         view.trouble = both.iter().find_map(|pods| pods.trouble()).or(view.trouble);
+    }
+    if attempt.uses_standby() {
+        let age = Timestamp::now().duration_since(attempt.step_started_at.0);
+        let is_starting = view.state.is_active() && !view.all_tasks_running && view.restarts == 0;
+        view.needs_workers = !(is_starting && age < HEAD_START)
+            && !standby::is_handed_over(app, &workloads, attempt).await?;
     }
     Ok(view)
 }
@@ -137,6 +148,8 @@ struct Pods<'a> {
     workload: &'a Workload,
     pods: Vec<Pod>,
     restarts: Restarts,
+    /// Of a JobManager that stood by: how often it has restarted since, if its pod is still there.
+    since_release: Option<i32>,
 }
 
 impl<'a> Pods<'a> {
@@ -147,13 +160,32 @@ impl<'a> Pods<'a> {
     ) -> Result<Self, Fault> {
         let line = workload.side.renderer(&attempt.cluster).line(&workload.shape())?;
         let mut pods = app.client.pods(workload).await?;
-        pods.retain(|pod| {
-            let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-            containers
-                .flat_map(|c| c.args.iter().flatten())
-                .any(|word| word.contains(attempt.job_id()))
-        });
-        Ok(Self { workload, restarts: pods::restarts(&pods, &line.container), pods })
+        pods.retain(|pod| pods::mentions(pod, attempt.job_id()));
+        let mut since_release = None;
+        if attempt.uses_standby() {
+            let ours = standby::pods_of(app, workload, attempt.job_id()).await?;
+            // The spares of the hand-over are deleted as they start, which is no crash.
+            pods.retain(|pod| {
+                !pods::is_leaving(pod) && ours.iter().all(|it| it.uid() != pod.uid())
+            });
+            if let (Side::JobManager, [pod]) = (workload.side, &ours[..]) {
+                since_release = Some(standby::starts_since_release(pod, &line.container));
+                pods.clear();
+            }
+            pods.extend(ours);
+        }
+        let restarts = pods::restarts(&pods, &line.container);
+        Ok(Self { workload, pods, restarts, since_release })
+    }
+
+    /// How often these JobManagers have started anew since they had TaskManagers, if they had.
+    fn starts_with_workers(&self, task_manager: &Workload, attempt: &Attempt) -> Option<i32> {
+        if attempt.uses_standby() {
+            return self.since_release.or(Some(1));
+        }
+        let memory = task_manager.memory.as_ref();
+        let memory = memory.filter(|_| task_manager.was_started_for(attempt.job_id()))?;
+        Some(pods::starts_between(&memory.job_managers, &self.restarts))
     }
 
     /// A Job replaces a failed pod where a Deployment restarts its container.

@@ -11,6 +11,7 @@ mod refusals;
 mod render;
 mod restart;
 mod slots;
+mod standby;
 mod stop;
 mod survey;
 mod workload;
@@ -26,8 +27,9 @@ use crate::api::{ApplicationTarget, Attempt, Cluster, Purpose, Role, Spec, Step,
 use crate::flink::Flink;
 use crate::gate::Report;
 use crate::probe::SavedHeaders;
-use crate::storage::Storage;
-use crate::upgrade::{Code, Digest, Fault, FaultKind, JobState, JobView, Search, StopView, Survey};
+use crate::upgrade::{
+    Code, Digest, Fault, FaultKind, JobState, JobView, Readiness, Search, StopView, Survey,
+};
 use client::{Client, Workloads};
 pub use merge::difference;
 use render::{Renderer, Shape};
@@ -68,7 +70,7 @@ pub struct Application {
     target: ApplicationTarget,
     client: Client,
     flink: Flink,
-    storage: Storage,
+    targets: Targets,
 }
 
 impl Application {
@@ -80,7 +82,7 @@ impl Application {
         Ok(Self {
             flink: targets.flink_behind(namespace, &target.service, target.rest.as_ref()).await?,
             client: Client { kube: targets.kube.clone(), namespace: namespace.to_owned() },
-            storage: targets.storage.clone(),
+            targets: targets.clone(),
             target: target.clone(),
         })
     }
@@ -144,6 +146,18 @@ impl Target for Application {
         }
     }
 
+    async fn start_standby(&self, attempt: &Attempt) -> Result<(), Fault> {
+        standby::create(self, attempt).await
+    }
+
+    async fn observe_standby(&self, attempt: &Attempt) -> Result<Readiness, Fault> {
+        standby::observe(self, attempt).await
+    }
+
+    async fn dismiss_standby(&self, attempt: &Attempt) -> Result<(), Fault> {
+        standby::dismiss(self, attempt).await
+    }
+
     async fn observe_stop(&self, attempt: &Attempt) -> Result<StopView, Fault> {
         stop::observe(self, attempt).await
     }
@@ -152,17 +166,29 @@ impl Target for Application {
         restart::retire(self, attempt).await
     }
 
-    async fn is_retired(&self, _: &Attempt) -> Result<bool, Fault> {
-        restart::are_gone(self, &self.load().await?.both()).await
+    async fn is_retired(&self, attempt: &Attempt) -> Result<bool, Fault> {
+        let workloads = self.load().await?;
+        if attempt.uses_standby() {
+            return standby::is_fenced(self, &workloads, attempt).await;
+        }
+        restart::are_gone(self, &workloads.both(), attempt).await
     }
 
     async fn observe_start(&self, attempt: &Attempt) -> Result<(JobState, bool), Fault> {
-        let started = self.load().await?.job_manager.was_started_for(attempt.job_id());
-        Ok((if started { JobState::Changing } else { JobState::Missing }, true))
+        let started = match attempt.uses_standby() {
+            true => standby::is_released(self, attempt).await?,
+            false => Some(self.load().await?.job_manager.was_started_for(attempt.job_id())),
+        };
+        let job = if started == Some(true) { JobState::Changing } else { JobState::Missing };
+        Ok((job, started.is_some()))
     }
 
     async fn start(&self, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
-        restart::start(self, attempt, savepoint).await
+        match (attempt.uses_standby(), attempt.step) {
+            (true, Step::Confirm) => standby::hand_over(self, attempt, savepoint).await,
+            (true, _) => standby::release(self, attempt, savepoint).await,
+            (false, _) => restart::start(self, attempt, savepoint).await,
+        }
     }
 
     async fn observe_job(&self, attempt: &Attempt) -> Result<JobView, Fault> {
@@ -186,8 +212,13 @@ impl Target for Application {
     }
 
     async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {
-        probe_job::clean_up(&self.client.kube, &self.client.namespace, &attempt.id).await?;
-        restart::forget_replaced_starts(self, attempt).await
+        // Nothing comes back for what is left here, so one failure must not spare the others.
+        let (standby, probes, starts) = tokio::join!(
+            standby::dismiss(self, attempt),
+            probe_job::clean_up(&self.client.kube, &self.client.namespace, &attempt.id),
+            restart::forget_replaced_starts(self, attempt),
+        );
+        standby.and(probes).and(starts)
     }
 }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::client::{SPARE_JOB, Workloads};
-use super::render::{Start, ha_name};
+use super::render::{Shape, Start, ha_name};
 use super::workload::{Memory, Workload};
-use super::{Application, Side, check_unedited, shape_for};
+use super::{Application, Side, check_unedited, shape_for, standby};
 use crate::api::{Attempt, Role, Step};
 use crate::target::pods::{self, Restarts};
 use crate::upgrade::{Code, Fault};
@@ -20,13 +20,16 @@ pub async fn retire(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
     let job_manager = &workloads.job_manager;
     if let Some(job) = &attempt.old_job_id
         && attempt.role == Role::New
+        && !attempt.uses_standby()
         && job_manager.wants_pods()
     {
         // A JobManager puts its exit off until the stop's result has been read.
         let release = app.flink.operation(job, &attempt.stop_trigger_id);
         let _ = tokio::time::timeout(RELEASE_DEADLINE, release).await;
     }
-    app.client.change(job_manager, &retired(job_manager, attempt)?).await
+    app.client.change(job_manager, &retired(job_manager, attempt)?).await?;
+    standby::delete_pods(app, &standby::strays(app, job_manager, attempt).await?).await?;
+    if attempt.uses_standby() { standby::fence(app, &workloads).await } else { Ok(()) }
 }
 
 pub async fn retire_task_managers(
@@ -39,7 +42,8 @@ pub async fn retire_task_managers(
         let spare = retired(&workloads.job_manager, attempt)?.manifest();
         next.object["metadata"]["annotations"][SPARE_JOB] = json!(spare.to_string());
     }
-    app.client.change(&workloads.task_manager, &next).await
+    app.client.change(&workloads.task_manager, &next).await?;
+    standby::delete_pods(app, &standby::strays(app, &workloads.task_manager, attempt).await?).await
 }
 
 fn retired(workload: &Workload, attempt: &Attempt) -> Result<Workload, Fault> {
@@ -47,20 +51,25 @@ fn retired(workload: &Workload, attempt: &Attempt) -> Result<Workload, Fault> {
 }
 
 /// Whether they have no pod that still runs, and will make none.
-pub async fn are_gone(app: &Application, workloads: &[&Workload]) -> Result<bool, Fault> {
+pub async fn are_gone(
+    app: &Application,
+    workloads: &[&Workload],
+    attempt: &Attempt,
+) -> Result<bool, Fault> {
     for workload in workloads {
-        let object = &workload.object;
-        let noticed = workload.is_job()
-            || object["status"]["observedGeneration"].as_i64()
-                >= object["metadata"]["generation"].as_i64();
-        if workload.wants_pods()
-            || !noticed
+        // Strays first, since one that is adopted meanwhile must be seen as the one or the other.
+        if !workload.is_scaled_down()
+            || !standby::strays(app, workload, attempt).await?.iter().all(pods::has_ended)
             || !app.client.pods(workload).await?.iter().all(pods::has_ended)
         {
             return Ok(false);
         }
     }
     Ok(true)
+}
+
+pub fn pods_came_back() -> Fault {
+    Fault::unavailable(Code::WorkloadChanged, "Pods have come back, and must go first.")
 }
 
 /// The first call starts the JobManager, and the next its TaskManagers. Until then nothing can
@@ -82,26 +91,21 @@ async fn prepare(
         return Err(Fault::unavailable(Code::WorkloadChanged, "Someone has paused a Deployment."));
     }
     if !job_manager.was_started_for(attempt.job_id()) {
-        if !are_gone(app, &workloads.both()).await? {
+        if !are_gone(app, &workloads.both(), attempt).await? {
             retire(app, attempt).await?;
-            return Err(Fault::unavailable(
-                Code::WorkloadChanged,
-                "Pods have come back, and must go first.",
-            ));
+            return Err(pods_came_back());
         }
         if job_manager.is_job() {
             // For its spare copy, should someone else have taken the pods away.
             retire_task_managers(app, &workloads, attempt).await?;
         }
-        let next = started(app, job_manager, attempt, savepoint, Restarts::new()).await?;
+        let next = started(app, &workloads, Side::JobManager, attempt, savepoint).await?;
         return Ok((job_manager.clone(), next));
     }
     let mut next = task_manager.clone();
     // A late copy of the first call must not do the work of the second.
     if attempt.step == Step::Confirm && !task_manager.was_started_for(attempt.job_id()) {
-        let line = Side::JobManager.renderer(&attempt.cluster).line(&job_manager.shape())?;
-        let job_managers = pods::restarts(&app.client.pods(job_manager).await?, &line.container);
-        next = started(app, task_manager, attempt, savepoint, job_managers).await?;
+        next = started(app, &workloads, Side::TaskManager, attempt, savepoint).await?;
         if let Value::Object(annotations) = &mut next.object["metadata"]["annotations"] {
             annotations.remove(SPARE_JOB);
         }
@@ -109,29 +113,43 @@ async fn prepare(
     Ok((task_manager.clone(), next))
 }
 
-async fn started(
-    app: &Application,
-    workload: &Workload,
+/// The shape that starts the version in the attempt's current role.
+pub fn started_shape(
+    workloads: &Workloads,
+    side: Side,
     attempt: &Attempt,
     savepoint: &str,
-    job_managers: Restarts,
-) -> Result<Workload, Fault> {
-    let renderer = workload.side.renderer(&attempt.cluster);
+) -> Result<Shape, Fault> {
+    let marks = attempt.cluster.workloads.as_ref();
     let start = Start {
-        job_manager: &app.target.job_manager,
+        job_manager: workloads.job_manager.name(),
         job_id: attempt.job_id(),
         savepoint,
         allow_non_restored_state: attempt.allow_non_restored_state,
-        ha_directory: attempt
-            .cluster
-            .workloads
-            .as_ref()
-            .and_then(|marks| marks.ha_directory.as_deref()),
+        ha_directory: marks.and_then(|marks| marks.ha_directory.as_deref()),
     };
+    let shape = shape_for(workloads.of(side), attempt, attempt.role)?;
+    side.renderer(&attempt.cluster).started(&shape, &start)
+}
+
+pub async fn started(
+    app: &Application,
+    workloads: &Workloads,
+    side: Side,
+    attempt: &Attempt,
+    savepoint: &str,
+) -> Result<Workload, Fault> {
+    let (workload, renderer) = (workloads.of(side), side.renderer(&attempt.cluster));
+    let mut job_managers = Restarts::new();
+    if side == Side::TaskManager {
+        let job_manager = &workloads.job_manager;
+        let line = Side::JobManager.renderer(&attempt.cluster).line(&job_manager.shape())?;
+        job_managers = pods::restarts(&app.client.pods(job_manager).await?, &line.container);
+    }
     let memory = Memory {
         original: workload.original(renderer)?,
-        written: renderer.started(&shape_for(workload, attempt, attempt.role)?, &start)?,
-        job_id: Some(start.job_id.to_owned()),
+        written: started_shape(workloads, side, attempt, savepoint)?,
+        job_id: Some(attempt.job_id().to_owned()),
         job_managers,
         ..workload.memory_for(renderer, attempt)?
     };
@@ -155,6 +173,7 @@ pub async fn forget_replaced_starts(app: &Application, attempt: &Attempt) -> Res
         .filter(|id| id.chars().all(|c| c.is_ascii_hexdigit()))
     {
         app.client.delete_ha_data(&ha_name(job_manager.name(), &job_id)).await?;
+        standby::forget(app, &job_id).await?;
     }
     Ok(())
 }

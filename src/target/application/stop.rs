@@ -49,7 +49,7 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<StopView, F
     {
         return stop.on_the_same_job_manager().await;
     }
-    match running::written_savepoint(&app.storage, attempt).await? {
+    match running::written_savepoint(&app.targets.storage, attempt).await? {
         None => stop.lost_with_the_job_manager().await,
         Some(written) => {
             let finished =
@@ -191,18 +191,19 @@ impl Stop<'_> {
     /// Holds the verdict on an ended job back until no TaskManager is left to run it again.
     async fn fenced(&self, view: StopView) -> Result<StopView, Fault> {
         let task_manager = &self.workloads.task_manager;
-        let safe = restart::are_gone(self.app, &[task_manager]).await?;
+        let safe = restart::are_gone(self.app, &[task_manager], self.attempt).await?;
         Ok(StopView { revival: if safe { Revival::No } else { Revival::Looming }, ..view })
     }
 
     async fn ended(&self, job: JobState, operation: Operation) -> Result<StopView, Fault> {
         let Self { app, attempt, .. } = self;
-        let view = running::stop_view(&app.flink, &app.storage, attempt, job, operation).await?;
+        let view =
+            running::stop_view(&app.flink, &app.targets.storage, attempt, job, operation).await?;
         Ok(StopView { revivable: true, ..view })
     }
 
     async fn written(&self) -> Result<Option<SnapshotRef>, Fault> {
-        running::written_savepoint(&self.app.storage, self.attempt).await
+        running::written_savepoint(&self.app.targets.storage, self.attempt).await
     }
 
     async fn job_state(&self) -> Result<JobState, Fault> {

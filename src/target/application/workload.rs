@@ -79,6 +79,13 @@ impl Workload {
         self.object["spec"][self.count_field()] != 0 && self.object["spec"]["suspend"] != true
     }
 
+    /// Whether it will make no pod, as its controller has noticed.
+    pub fn is_scaled_down(&self) -> bool {
+        let noticed = self.object["status"]["observedGeneration"].as_i64()
+            >= self.object["metadata"]["generation"].as_i64();
+        !self.wants_pods() && (noticed || self.is_job())
+    }
+
     /// Its shape now. Scaled to zero, it has the replicas that it will get back.
     pub fn shape(&self) -> Shape {
         let spec = &self.object["spec"];

@@ -1,22 +1,23 @@
 //! Runs the probe as a Kubernetes Job, in a copy of a JobManager's pod.
 
 mod manifest;
-mod progress;
 
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Event, Pod};
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, LogParams, PostParams};
+use kube::api::{DeleteParams, ListParams, LogParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
 use super::ask_kubernetes;
+use super::objects::create;
+use super::pod_progress::{self, Progress};
 use crate::gate::Report;
 use crate::probe::{self, Request};
 use crate::upgrade::{Code, Fault};
+pub use manifest::VOLUME;
 use manifest::{ATTEMPT_LABEL, PROBE_LABEL};
-use progress::Progress;
 
 const POLL: Duration = Duration::from_millis(500);
 const LARGEST_CONFIG_MAP: usize = 1 << 20;
@@ -48,10 +49,10 @@ impl ProbeJob<'_> {
         }
         let name = self.name();
         let jobs: Api<Job> = Api::namespaced(kube.clone(), namespace);
-        create::<Job>(kube, namespace, self.job(&name)).await?;
+        create::<Job>(kube, namespace, "probe", self.job(&name)).await?;
         let job = ask_kubernetes("show the probe's Job", jobs.get(&name)).await?;
         let job_uid = job.uid().unwrap_or_default();
-        create::<ConfigMap>(kube, namespace, self.files(&name, &job_uid)).await?;
+        create::<ConfigMap>(kube, namespace, "probe", self.files(&name, &job_uid)).await?;
 
         let pods: Api<Pod> = Api::namespaced(kube.clone(), namespace);
         let events: Api<Event> = Api::namespaced(kube.clone(), namespace);
@@ -65,7 +66,7 @@ impl ProbeJob<'_> {
             let events = ask_kubernetes("list the probe's events", events.list(&about)).await?;
             let waited = began.elapsed();
             let (limit, cause) =
-                match progress::of(pod.as_ref(), self.container, &events.items, waited) {
+                match pod_progress::of(pod.as_ref(), self.container, &events.items, waited) {
                     Progress::Ended { pod, how } => return self.report(&pods, &pod, &how).await,
                     Progress::Stuck(cause) => return Err(failed(&cause)),
                     Progress::Starting(cause) => (self.patience, cause),
@@ -105,24 +106,6 @@ fn failed(cause: &str) -> Fault {
         ),
         "Correct `to` or the namespace, then change retryNonce if the spec stays the same.",
     )
-}
-
-/// Untyped, so that fields of a pod that are newer than this program are kept.
-async fn create<K>(kube: &Client, namespace: &str, object: Value) -> Result<(), Fault>
-where
-    K: kube::Resource<DynamicType = ()>,
-{
-    let kind = ApiResource::erase::<K>(&());
-    let api: Api<DynamicObject> = Api::namespaced_with(kube.clone(), namespace, &kind);
-    let params = PostParams { field_manager: Some("savegate".into()), dry_run: false };
-    let call = async {
-        let object = serde_json::from_value(object).map_err(kube::Error::SerdeError)?;
-        match api.create(&params, &object).await {
-            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
-            other => other.map(drop),
-        }
-    };
-    ask_kubernetes(&format!("create the probe's {}", kind.kind), call).await
 }
 
 /// Deletes an attempt's Jobs, and with them their pods and ConfigMaps.

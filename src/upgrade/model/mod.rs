@@ -3,12 +3,14 @@
 //!
 //! The clock stands still, and time passes by moving the stored instants back.
 
+mod pods;
 mod world;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use pods::{Pods, Standby};
 use serde_json::json;
 use stateright::{Checker, Model, Property};
 use world::{Event, Message, Release, World};
@@ -28,6 +30,7 @@ enum Guard {
     NoticingLostHistory,
     AwaitingTheEnd,
     VerifyingFiles,
+    FencingTheOldPods,
 }
 
 struct Protocol {
@@ -143,6 +146,7 @@ impl Protocol {
             (Some(Guard::VerifyingFiles), Observation::Unsound { .. }) => {
                 world::assessed(("", 10), true)
             }
+            (Some(Guard::FencingTheOldPods), Observation::Retired(_)) => Observation::Retired(true),
             (_, seen) => seen,
         }
     }
@@ -160,6 +164,8 @@ impl Protocol {
                     effect,
                     job: attempt.subject_job_id().to_owned(),
                     new: attempt.role == Role::New,
+                    to_standby: attempt.uses_standby(),
+                    confirming: attempt.step == Step::Confirm,
                     savepoint: decision
                         .status
                         .savepoint
@@ -288,9 +294,21 @@ impl Model for Protocol {
             [Works, FailsTheGate, FailsTheFinalGate, IsRejected, StartsEmpty, CrashLoops, Limps];
         let cases =
             releases.map(|release| (release, "Rollback")).into_iter().chain([(CrashLoops, "Hold")]);
-        let state = |(digest, (release, on_failure))| {
+        let with_standby = [Works, FailsTheFinalGate, StartsEmpty, CrashLoops, Limps];
+        let with_pods =
+            with_standby.map(|release| (release, true)).into_iter().chain([(Works, false)]);
+        let cases = cases.map(|(release, on_failure)| (release, on_failure, None)).chain(
+            with_pods.map(|(release, has_room)| (release, "Rollback", Some(Pods::new(has_room)))),
+        );
+        let state = |(digest, (release, on_failure, pods)): (u64, (_, _, Option<Pods>))| {
+            let target = match pods {
+                None => json!({"session": {"service": "flink", "jobName": "orders"}}),
+                Some(_) => {
+                    json!({"application": {"jobManager": "", "taskManager": "", "service": ""}})
+                }
+            };
             let spec: Spec = serde_json::from_value(json!({
-                "target": {"session": {"service": "flink", "jobName": "orders"}},
+                "target": target,
                 "from": {"jar": "s3://jars/1.jar"},
                 "to": {"jar": "s3://jars/2.jar"},
                 "confirm": {"maxRestarts": 0},
@@ -312,7 +330,7 @@ impl Model for Protocol {
             State {
                 resource: Arc::new(resource),
                 digest,
-                world: World::new(release),
+                world: World::new(release, pods),
                 outbox: None,
                 straggler: None,
                 faults_left: self.faults,
@@ -377,6 +395,10 @@ impl Model for Protocol {
                 state.world.release != Release::StartsEmpty
                     || state.resource.status.phase != Some(Phase::Succeeded)
             }),
+            Property::always("a success leaves no pod without an owner", |_, state: &State| {
+                state.resource.status.phase != Some(Phase::Succeeded)
+                    || state.world.standby() != Standby::Released
+            }),
             Property::always("a crash does not change the ending", |_, state: &State| {
                 !(state.benign && state.has_ended()) || ends_as_usual(state)
             }),
@@ -417,6 +439,7 @@ fn the_check_fails_when_a_guard_is_taken_out() {
         (Guard::WaitingOutTheCache, 0, "a job started from before a commit"),
         (Guard::AwaitingTheEnd, 0, "two versions ran at once"),
         (Guard::VerifyingFiles, 1, "a job started without a verified savepoint"),
+        (Guard::FencingTheOldPods, 1, "two versions ran at once"),
         (Guard::NoticingLostHistory, 1, "a job was submitted twice"),
         (Guard::CountingRequests, 1, "a job was submitted twice"),
     ] {

@@ -1,9 +1,10 @@
 //! A Flink cluster, reduced to what the promises are about. It keeps the record of any breach.
 
+use super::pods::{Pods, Standby};
 use crate::api::{Attempt, Cluster, Finding, Period, SavepointFormat, SnapshotRef, Step};
 use crate::upgrade::{
     Assessment, Checkpoints, Code, Effect, Fault, FoundJob, JobState, JobView, Observation,
-    Operation, Revival, StopView, Survey,
+    Operation, Readiness, Revival, StopView, Survey,
 };
 
 const TRIAL: (&str, i64) = ("s3://state/trial", 5);
@@ -49,6 +50,8 @@ enum Trigger {
 pub struct World {
     pub release: Release,
     pub jobs: Vec<Job>,
+    /// `None` is a session cluster.
+    pub pods: Option<Pods>,
     trial: Trigger,
     stop: Trigger,
     written: bool,
@@ -66,6 +69,8 @@ pub struct Message {
     pub job: String,
     pub new: bool,
     pub savepoint: Option<String>,
+    pub to_standby: bool,
+    pub confirming: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,6 +86,9 @@ pub enum Event {
     SavepointIsDamaged,
     JobManagerRestarts,
     JobManagerFailsOver,
+    StandbyIsUp,
+    StandbyIsLost,
+    OldVersionRevives,
 }
 
 impl Job {
@@ -103,9 +111,10 @@ fn snapshot((path, id): (&str, i64)) -> SnapshotRef {
 }
 
 impl World {
-    pub fn new(release: Release) -> Self {
+    pub fn new(release: Release, pods: Option<Pods>) -> Self {
         Self {
             release,
+            pods,
             jobs: vec![Job::started(FIRST_JOB, false)],
             trial: Trigger::Unknown,
             stop: Trigger::Unknown,
@@ -123,7 +132,7 @@ impl World {
 
     /// What happens by itself, sooner or later.
     pub fn progress(&self) -> Vec<Event> {
-        let mut events = Vec::new();
+        let mut events = Vec::from_iter(self.pods.as_ref().and_then(Pods::progress));
         events.extend((self.trial == Trigger::InProgress).then_some(Event::TrialCompletes));
         if self.stop == Trigger::InProgress {
             events.push(if self.written { Event::StopFinishes } else { Event::StopWrites });
@@ -149,6 +158,7 @@ impl World {
             (true, Event::JobManagerFailsOver),
         ]
         .into_iter()
+        .chain(self.pods.iter().flat_map(Pods::mishaps))
         .filter_map(|(possible, event)| possible.then_some(event))
         .collect()
     }
@@ -164,6 +174,19 @@ impl World {
             Event::Restarts(job) => self.jobs[job].restarts = 1,
             Event::CancelFinishes(job) => self.jobs[job].state = JobState::Cancelled,
             Event::SavepointIsDamaged => self.damaged = true,
+            Event::StandbyIsUp => self.pods.iter_mut().for_each(|it| it.standby = Standby::Waiting),
+            Event::StandbyIsLost => {
+                self.pods.iter_mut().for_each(|it| it.standby = Standby::Absent);
+                self.jobs
+                    .iter_mut()
+                    .filter(|it| it.new)
+                    .for_each(|it| it.state = JobState::Missing);
+            }
+            Event::OldVersionRevives => {
+                self.breach =
+                    self.breach.or(self.active().next().map(|_| "two versions ran at once"));
+                self.jobs[0].state = JobState::Running;
+            }
             Event::JobManagerRestarts | Event::JobManagerFailsOver => {
                 (self.trial, self.stop) = (Trigger::Unknown, Trigger::Unknown);
                 for job in &mut self.jobs {
@@ -189,15 +212,26 @@ impl World {
         let known = self.jobs.iter().position(|job| job.id == message.job);
         let state = known.map_or(JobState::Missing, |index| self.jobs[index].state);
         let reject = |why: &str| Err(Fault::lasting(Code::FlinkRejected, why, ""));
+        if let Some(pods) = &mut self.pods {
+            if message.effect == Effect::Retire {
+                (pods.may_revive, pods.retired) = (false, true);
+                self.jobs[0].state = JobState::Finished;
+                return Ok(());
+            }
+            let is_release = message.effect == Effect::Start && message.to_standby;
+            if is_release || matches!(message.effect, Effect::Standby | Effect::Dismiss) {
+                if pods.receive(message)? {
+                    self.start(message, known.is_some());
+                }
+                return Ok(());
+            }
+        }
         match (&message.effect, known) {
             (Effect::Start, _) if state != JobState::Missing => return reject("duplicate job"),
             (Effect::Start, _) if message.new && self.release == Release::IsRejected => {
                 return reject("main() threw");
             }
-            (Effect::Start, _) => {
-                self.breach = self.breach.or(self.judge_start(message, known.is_some()));
-                self.jobs.push(Job::started(&message.job, message.new));
-            }
+            (Effect::Start, _) => self.start(message, known.is_some()),
             _ if !state.is_active() => return reject("no such job"),
             (Effect::TrialSavepoint, _) if self.trial == Trigger::Unknown => {
                 self.trial = Trigger::InProgress;
@@ -209,6 +243,11 @@ impl World {
             _ => {}
         }
         Ok(())
+    }
+
+    fn start(&mut self, message: &Message, ran_before: bool) {
+        self.breach = self.breach.or(self.judge_start(message, ran_before));
+        self.jobs.push(Job::started(&message.job, message.new));
     }
 
     fn judge_start(&self, message: &Message, ran_before: bool) -> Option<&'static str> {
@@ -275,10 +314,14 @@ impl World {
                 written: (self.written && !state.is_active()).then(|| snapshot(FINAL)),
                 last_checkpoint: (self.overtaken && state != JobState::Missing)
                     .then(|| snapshot(("s3://state/chk-11", 11))),
-                revivable: false,
+                revivable: self.pods.is_some(),
                 revival: Revival::No,
             }),
-            Step::Retire => Observation::Retired(true),
+            Step::Standby => Observation::Standby(self.readiness(true)),
+            Step::Retire => {
+                self.pods.iter_mut().for_each(|pods| pods.may_revive = !pods.retired);
+                Observation::Retired(self.pods.iter().all(|pods| pods.retired))
+            }
             Step::Verify if self.damaged => Observation::Unsound {
                 finding: Finding::error(Code::SavepointUnsound, "a file is missing"),
                 fallback: Some(snapshot(TRIAL)),
@@ -288,12 +331,37 @@ impl World {
                 let ungated = crate::upgrade::needs_no_gate(attempt);
                 assessed(FINAL, ungated || self.release != Release::FailsTheFinalGate)
             }
+            Step::Start if attempt.uses_standby() => {
+                match (self.readiness(false), self.standby()) {
+                    (lost @ Readiness::Hopeless(_), _) if attempt.progress.unanswered == 0 => {
+                        Observation::Standby(lost)
+                    }
+                    (_, Standby::Released) => {
+                        Observation::Start { job: JobState::Changing, remembers: true }
+                    }
+                    (_, standby) => Observation::Start {
+                        job: JobState::Missing,
+                        remembers: standby != Standby::Absent,
+                    },
+                }
+            }
             Step::Start => {
                 let remembers = self.jobs[0].state != JobState::Missing;
                 Observation::Start { job: state, remembers }
             }
-            Step::Clear | Step::Confirm | Step::Cancel => Observation::Job(self.view(job, state)),
+            Step::Clear | Step::Confirm | Step::Cancel => Observation::Job(JobView {
+                needs_workers: attempt.uses_standby() && self.standby() == Standby::Released,
+                ..self.view(job, state)
+            }),
         }
+    }
+
+    pub fn standby(&self) -> Standby {
+        self.pods.as_ref().map_or(Standby::Absent, |pods| pods.standby)
+    }
+
+    fn readiness(&self, before_the_stop: bool) -> Readiness {
+        self.pods.as_ref().map_or(Readiness::Missing, |pods| pods.readiness(before_the_stop))
     }
 
     fn view(&self, job: Option<Job>, state: JobState) -> JobView {
@@ -318,7 +386,7 @@ impl World {
             restarts: job.map_or(0, |job| job.restarts),
             trouble: None,
             checkpoints,
-            revivable: false,
+            revivable: self.pods.is_some(),
             needs_workers: false,
         }
     }

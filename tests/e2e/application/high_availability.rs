@@ -5,9 +5,10 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::cluster::*;
-use crate::harness::{Node, eventually, must, run};
+use crate::harness::flink::Flink;
+use crate::harness::{Node, eventually, must};
 
-fn with_ha(t: &Node) -> Manifests {
+pub fn with_ha(t: &Node) -> Manifests {
     let mut manifests = Manifests::new(t);
     manifests.more = example(t, "ha-access.yaml");
     for pod in manifests.pods() {
@@ -30,9 +31,7 @@ kubernetes.namespace: {}",
 
 /// Moves the configuration into a read-only `config.yaml`.
 fn with_config_map(manifests: &mut Manifests) {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/common.sh");
-    let find = ["-c", r#". "$1" && flink_home 1.20"#, "bash", script];
-    let conf = must(run(std::process::Command::new("bash").args(find))) + "/conf";
+    let conf = Flink { version: "1.20", url: String::new() }.home() + "/conf";
     let stock = |file: &str| fs::read_to_string(format!("{conf}/{file}")).unwrap();
     let java: Value = serde_saphyr::from_str(&stock("config.yaml")).unwrap();
 
@@ -143,6 +142,7 @@ fn a_jobmanager_job_starts_past_old_results_and_recovers_later(t: &Node) {
     spec["confirm"]["maxRestarts"] = json!(0);
     let status = t.apply(&spec).wait_for("Succeeded");
     t.output.assert_continuous(&["v1", "v2"]);
+    status.finding("NoStandby");
     assert!(!t.list_s3("job-results").is_empty(), "the old job left no result");
 
     must(t.kubectl(&["delete", "pods", "--selector=app=orders-jobmanager"]));

@@ -1,7 +1,8 @@
 //! Application clusters on real pods. Starting one is slow, so each test tells a long story.
 
-mod cluster;
+pub mod cluster;
 mod entry_points;
 mod gitops;
 mod high_availability;
 mod plain;
+pub mod standby;

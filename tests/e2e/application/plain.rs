@@ -94,6 +94,7 @@ fn an_upgrade_outlives_the_controller_and_a_crash_loop_is_rolled_back(t: &Node) 
     t.restart_controller();
     let status = upgrade.wait_for("Succeeded");
     t.output.assert_continuous(&["v1", "v2"]);
+    super::standby::assert_adopted(t);
     assert_eq!(status.finding("RestartRewinds")["severity"], "Warning");
     assert_eq!(status["job"]["name"], name);
     assert_eq!(setting(t, "execution.checkpointing.timeout"), "5 min");
@@ -110,6 +111,8 @@ fn an_upgrade_outlives_the_controller_and_a_crash_loop_is_rolled_back(t: &Node) 
     must(t.apply_manifest(&resource));
     let status = upgrade.wait_for("RolledBack");
     assert!(text(&status.finding("TooManyRestarts")["message"]).contains(" exited "), "{status}");
+    assert!(text(&status.finding("NoStandby")["message"]).contains(" exited "), "{status}");
+    super::standby::assert_nothing_is_left(t);
     assert_eq!(limit(t)["memory"], "1280Mi");
 
     let (job, savepoints) = (t.running_job(&flink(t)), t.list_s3("savepoints/"));
@@ -135,6 +138,7 @@ fn an_old_version_that_ran_again_is_stopped_and_no_success(t: &Node) {
     t.restart_controller();
     let status = t.upgrade("upgrade").wait_for("Failed");
     status.finding("OldVersionRevived");
+    super::standby::assert_nothing_is_left(t);
     assert_eq!(pods(t, "orders-taskmanager").len(), 0);
 
     let path = text(&status["savepoint"]["path"]);

@@ -114,7 +114,7 @@ impl Fleet {
         Controller::start_with(&self.t.name, &self.t.dir.join("controller.log"), |command| {
             command.args(["--max-concurrent", &UPGRADING.to_string()]);
             if let Some(proxy) = through {
-                command.env("KUBECONFIG", kubeconfig(&self.t, proxy));
+                command.env("KUBECONFIG", kubeconfig(&self.t.dir, &self.t.name, proxy));
             }
         })
     }

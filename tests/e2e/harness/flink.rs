@@ -28,6 +28,13 @@ impl Flink {
         Self { version, url: stack(&format!("SAVEGATE_E2E_FLINK_{}", version.replace('.', "_"))) }
     }
 
+    /// Where this version's distribution is.
+    pub fn home(&self) -> String {
+        let common = concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/common.sh");
+        let script = r#". "$0" && flink_home "$1""#;
+        must(run(Command::new("bash").args(["-c", script, common, self.version])))
+    }
+
     /// A package of `e2e/jobs`, built for this version.
     pub fn jar(&self, package: &'static str) -> PathBuf {
         static BUILT: Mutex<BTreeMap<[&str; 2], PathBuf>> = Mutex::new(BTreeMap::new());
@@ -161,6 +168,15 @@ impl Job {
     /// Takes a savepoint and leaves the job running. `format` is CANONICAL or NATIVE.
     pub fn savepoint(&self, directory: &str, format: &str) -> Result<String, String> {
         self.snapshot("savepoints", &json!({"target-directory": directory, "formatType": format}))
+    }
+
+    /// Takes a checkpoint, and waits until Flink's statistics show it.
+    pub fn checkpoint(&self) {
+        let path = format!("/jobs/{}/checkpoints", self.id);
+        let newest = || self.flink.get(&path)["latest"]["completed"]["id"].as_i64();
+        let before = newest();
+        must(self.flink.request("POST", &path, Some(&json!({}))));
+        eventually("the checkpoint", || (newest() > before).then_some(()));
     }
 
     /// Stops the job, and gives the path of its savepoint.

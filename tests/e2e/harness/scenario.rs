@@ -74,6 +74,20 @@ impl Scenario {
         json!({"jar": format!("file://{}", self.flink.jar("counter").display()), "args": args})
     }
 
+    /// A release of `Paced.java`, which writes to the file `paced-RELEASE` in this test's directory.
+    pub fn paced(&self, release: usize, mebibytes: u64) -> Value {
+        let options = [
+            ("--name", self.name.clone()),
+            ("--output", format!("{}/paced-{release}", self.dir.display())),
+            ("--mebibytes", mebibytes.to_string()),
+            ("--checkpoint-dir", self.s3_uri("checkpoints")),
+        ];
+        let args: Vec<_> =
+            options.into_iter().flat_map(|(name, value)| [name.into(), value]).collect();
+        let jar = format!("file://{}", self.flink.jar("counter").display());
+        json!({"jar": jar, "entryClass": "counter.Paced", "args": args})
+    }
+
     /// Starts a job with no state, as its owner once did, and waits until it runs.
     #[track_caller]
     pub fn start(&self, version: &Value) -> Job {
@@ -162,7 +176,7 @@ impl Scenario {
     }
 }
 
-fn s3(uri: &str) -> Command {
+pub fn s3(uri: &str) -> Command {
     let user = format!("{}:{}", stack("AWS_ACCESS_KEY_ID"), stack("AWS_SECRET_ACCESS_KEY"));
     let mut command = curl(&uri.replacen("s3:/", &stack("AWS_ENDPOINT_URL"), 1));
     command.args(["--aws-sigv4", &format!("aws:amz:{}:s3", stack("AWS_REGION"))]);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -78,14 +78,12 @@ impl Wired {
         };
         let kubernetes = proxy(Server::Kubernetes, api.url());
         let store = proxy(Server::Store, &stack("AWS_ENDPOINT_URL"));
+        let environment = [
+            ("KUBECONFIG".into(), kubeconfig(&t.dir, &t.name, &kubernetes)),
+            ("AWS_ENDPOINT_URL".into(), store.url.clone()),
+        ];
         let wired = Self {
-            controller: Arc::new(Supervisor {
-                namespace: t.name.clone(),
-                log: t.dir.join("controller.log"),
-                kubeconfig: kubeconfig(&t, &kubernetes),
-                store: store.url.clone(),
-                process: Mutex::default(),
-            }),
+            controller: Arc::new(Supervisor::new(&t.name, &t.dir, environment.into())),
             flink: proxy(Server::Flink, &t.flink.url),
             options: QUIET.iter().chain(options).map(|&option| option.to_owned()).collect(),
             _proxies: [kubernetes, store],
@@ -181,12 +179,16 @@ impl Drop for Wired {
 pub struct Supervisor {
     namespace: String,
     log: PathBuf,
-    kubeconfig: PathBuf,
-    store: String,
+    environment: BTreeMap<String, String>,
     process: Mutex<Option<Controller>>,
 }
 
 impl Supervisor {
+    pub fn new(namespace: &str, dir: &Path, environment: BTreeMap<String, String>) -> Self {
+        let (namespace, log) = (namespace.to_owned(), dir.join("controller.log"));
+        Self { namespace, log, environment, process: Mutex::default() }
+    }
+
     pub fn restart(&self) {
         self.restart_after(|| {});
     }
@@ -197,21 +199,21 @@ impl Supervisor {
         process.take();
         meanwhile();
         *process = Some(Controller::start_with(&self.namespace, &self.log, |command| {
-            command.env("KUBECONFIG", &self.kubeconfig).env("AWS_ENDPOINT_URL", &self.store);
+            command.envs(&self.environment);
         }));
     }
 }
 
 /// Writes a kubeconfig that leads through the proxy to the test's namespace.
-pub fn kubeconfig(t: &Scenario, proxy: &Proxy) -> PathBuf {
+pub fn kubeconfig(dir: &Path, namespace: &str, proxy: &Proxy) -> String {
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "proxy",
-        "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "namespace": t.name}}],
+        "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "namespace": namespace}}],
         "clusters": [{"name": "proxy", "cluster": {"server": proxy.url}}],
     });
-    let file = t.dir.join(format!("kubeconfig-{}", proxy.url.rsplit(':').next().unwrap()));
+    let file = dir.join(format!("kubeconfig-{}", proxy.url.rsplit(':').next().unwrap()));
     fs::write(&file, config.to_string()).unwrap();
-    file
+    file.to_string_lossy().into_owned()
 }

@@ -4,6 +4,7 @@
 
 mod lane;
 mod points;
+mod standby;
 
 use std::fmt;
 use std::sync::Mutex;

@@ -1,5 +1,6 @@
 //! The S3 server of `e2e/node/services.yaml`, and a test's prefix in its bucket.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -26,6 +27,11 @@ pub fn environment() -> Value {
 }
 
 impl Node {
+    /// For a controller that runs on the node, and not in a pod.
+    pub fn store_environment(&self) -> BTreeMap<String, String> {
+        serde_json::from_value(environment()).unwrap()
+    }
+
     pub fn s3_uri(&self, path: &str) -> String {
         format!("s3://{BUCKET}/{}/{path}", self.name)
     }

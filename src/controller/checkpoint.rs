@@ -1,0 +1,39 @@
+//! A checkpoint that spares a large job its trial savepoint.
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use crate::api::{Attempt, SnapshotRef};
+use crate::flink::Flink;
+use crate::savepoint::SavedOperator;
+use crate::storage::{Depth, ErrorKind, Location, Storage};
+
+/// Below this a trial costs little, and it also shows that the job can write a savepoint.
+const LARGE_STATE_BYTES: u64 = 64 << 20;
+/// The source positions in an older one say too little about the job as it is.
+const OLDEST: SignedDuration = SignedDuration::from_mins(15);
+
+/// Whatever goes wrong here, there is still the trial savepoint.
+pub async fn find(flink: &Flink, storage: &Storage, attempt: &Attempt) -> Option<SnapshotRef> {
+    let job = attempt.subject_job_id();
+    let (checkpoint, bytes) = flink.last_checkpoint_with_size(job).await.ok()??;
+    let age = Timestamp::now().duration_since(checkpoint.taken_at.as_ref()?.0);
+    if bytes < LARGE_STATE_BYTES || age > OLDEST || !checkpoint.is_checkpoint_of(job) {
+        return None;
+    }
+    let location = Location::parse(&checkpoint.path).ok()?;
+    let stop = Location::parse(&attempt.stop_directory()).ok()?;
+    // Without a trial, this is what shows that the final savepoint will be readable.
+    let may_read = |error: crate::storage::Error| error.kind() == ErrorKind::NotFound;
+    if !location.shares_bucket_with(&stop)
+        || !storage.read_snapshot(&stop, Depth::Metadata).await.is_err_and(may_read)
+    {
+        return None;
+    }
+    let loaded = storage.read_snapshot(&location, Depth::Headers).await.ok()?;
+    loaded.snapshot.operators.iter().all(is_as_in_a_savepoint).then_some(checkpoint)
+}
+
+/// Records in flight and a changelog are not in a savepoint, and would change the gate's findings.
+fn is_as_in_a_savepoint(operator: &SavedOperator) -> bool {
+    !operator.has_channel_state && operator.keyed_states_complete
+}

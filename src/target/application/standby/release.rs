@@ -1,0 +1,97 @@
+//! From the end of the old job to the start of the new one in its standby.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::super::client::Workloads;
+use super::super::{Application, Side, check_unedited, restart, shape_for};
+use super::manifest::RELEASE;
+use super::{SHORT_GRACE, hasten, pods_of, strays};
+use crate::api::{Attempt, Role};
+use crate::target::pods;
+use crate::upgrade::{Code, Fault};
+
+/// On the JobManager's pod: how often it had restarted when it was released.
+const RESTARTS: &str = "savegate.dev/restarts";
+
+/// Makes sure that the old version cannot come back, without waiting for its pods to go: only a
+/// JobManager could start it, and the kubelet restarts no container of a pod that is being deleted.
+pub async fn fence(app: &Application, workloads: &Workloads) -> Result<(), Fault> {
+    // Any earlier, and their ReplicaSet would replace them.
+    if workloads.job_manager.is_scaled_down() {
+        hasten(app, &app.client.pods(&workloads.job_manager).await?).await?;
+    }
+    Ok(())
+}
+
+pub async fn is_fenced(
+    app: &Application,
+    workloads: &Workloads,
+    attempt: &Attempt,
+) -> Result<bool, Fault> {
+    let Workloads { job_manager, task_manager } = workloads;
+    if !(job_manager.is_scaled_down() && task_manager.is_scaled_down()) {
+        return Ok(false);
+    }
+    let (job_managers, workers, stray_managers, stray_workers) = tokio::try_join!(
+        app.client.pods(job_manager),
+        app.client.pods(task_manager),
+        strays(app, job_manager, attempt),
+        strays(app, task_manager, attempt),
+    )?;
+    let renderer = Side::JobManager.renderer(&attempt.cluster);
+    let container = renderer.line(&job_manager.previous(attempt))?.container;
+    let before = attempt.cluster.workloads.clone().unwrap_or_default().job_managers;
+    let revived = pods::starts_between(&before, &pods::restarts(&job_managers, &container)) > 0;
+    let is_doomed = |pod: &Pod| {
+        let grace = pod.metadata.deletion_grace_period_seconds;
+        pods::has_ended(pod) || (!revived && grace.is_some_and(|it| it <= SHORT_GRACE.into()))
+    };
+    let is_going = |pod: &Pod| pods::has_ended(pod) || (!revived && pods::is_leaving(pod));
+    Ok(job_managers.iter().all(is_doomed)
+        && workers.iter().all(is_going)
+        && stray_managers.iter().chain(&stray_workers).all(pods::has_ended))
+}
+
+pub fn was_released(pod: &Pod) -> bool {
+    pod.annotations().contains_key(RELEASE)
+}
+
+/// `None` if its pod is gone, and with it the answer.
+pub async fn is_released(app: &Application, attempt: &Attempt) -> Result<Option<bool>, Fault> {
+    let workload = app.load().await?.job_manager;
+    Ok(pods_of(app, &workload, attempt.job_id()).await?.first().map(was_released))
+}
+
+/// One write gives the JobManager its savepoint, and the labels by which its Services select it.
+pub async fn release(app: &Application, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
+    let prepare = async {
+        let workloads = app.load().await?;
+        check_unedited(&workloads, attempt, Role::New)?;
+        if !is_fenced(app, &workloads, attempt).await? {
+            restart::retire(app, attempt).await?;
+            return Err(restart::pods_came_back());
+        }
+        let pod = pods_of(app, &workloads.job_manager, attempt.job_id()).await?.pop();
+        let gone = || Fault::unavailable(Code::WorkloadChanged, "The standby's pod has gone.");
+        Ok((pod.ok_or_else(gone)?, shape_for(&workloads.job_manager, attempt, Role::New)?))
+    };
+    let (pod, shape) = prepare.await.map_err(Fault::before_sending)?;
+    if was_released(&pod) {
+        return Ok(());
+    }
+    let container = Side::JobManager.renderer(&attempt.cluster).line(&shape)?.container;
+    let restarts = pods::container(&pod, &container).map_or(0, |it| it.restart_count);
+    let annotations = json!({
+        RELEASE: format!("{} {savepoint}", attempt.allow_non_restored_state),
+        RESTARTS: restarts.to_string(),
+    });
+    let labels = &shape.template["metadata"]["labels"];
+    app.client.patch_pod(&pod, json!({"labels": labels, "annotations": annotations}), false).await
+}
+
+pub fn starts_since_release(pod: &Pod, container: &str) -> i32 {
+    let before = pod.annotations().get(RESTARTS).and_then(|count| count.parse().ok()).unwrap_or(0);
+    pods::container(pod, container).map_or(0, |it| it.restart_count.saturating_sub(before))
+}

@@ -1,0 +1,116 @@
+//! `make bench`: what docs/speed.md shows. Each part prints a table, and judges only the job's output.
+
+mod application;
+mod scale;
+mod session;
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::harness::flink::Flink;
+use crate::harness::{eventually, http};
+
+/// The ways of upgrading take turns, so that a busy machine slows all alike.
+trait Arena {
+    const WAYS: &'static [&'static str];
+
+    fn flink(&self) -> Flink;
+
+    /// The first or the last line that a release wrote.
+    fn line(&self, release: usize, end: &str) -> Option<String>;
+
+    /// Returns when the way has come to its verdict, or has nothing more to do.
+    fn upgrade(&self, way: usize, job: &str, release: usize);
+}
+
+/// The sizes of state in MiB, each with its number of rounds. `BENCH=0:3,64:1` gives others.
+fn plan(usual: &str) -> Vec<(u64, usize)> {
+    let text = std::env::var("BENCH").unwrap_or(usual.to_owned());
+    let pair = |pair: &str| {
+        let (size, rounds) = pair.split_once(':')?;
+        size.parse().ok().zip(rounds.parse().ok())
+    };
+    text.split(',').map(|it| pair(it).expect("BENCH is a list of MEBIBYTES:ROUNDS")).collect()
+}
+
+/// The first `warm_up` rounds are not counted. Ratios are to the first way.
+fn compare<A: Arena>(arena: &A, title: &str, warm_up: usize, rounds: usize) {
+    let mut times = vec![(Vec::new(), Vec::new()); A::WAYS.len()];
+    let mut release = 0;
+    for round in 0..warm_up + rounds {
+        for way in (0..A::WAYS.len()).map(|way| (way + round) % A::WAYS.len()) {
+            let job = settle(arena, release);
+            release += 1;
+            let began = Instant::now();
+            arena.upgrade(way, &job, release);
+            let whole = began.elapsed();
+            let gap = gap(arena, release);
+            eprintln!("{title}, {}: {gap:.2?} of {whole:.2?}", A::WAYS[way]);
+            if round >= warm_up {
+                times[way].0.push(gap.as_secs_f64());
+                times[way].1.push(whole.as_secs_f64());
+            }
+        }
+    }
+    println!("\n| {title}, {rounds} rounds | Gap | Ratio | From the command to its end |");
+    println!("|---|---|---|---|");
+    let base = median(&times[0].0);
+    for (way, (gaps, wholes)) in A::WAYS.iter().zip(&times) {
+        let ratio = median(gaps) / base;
+        println!("| {way} | {} | {ratio:.2} | {} |", spread(gaps), spread(wholes));
+    }
+}
+
+/// Every way finds a job that has written output and completed a checkpoint. Gives the job's ID.
+fn settle(arena: &impl Arena, release: usize) -> String {
+    eventually("output", || arena.line(release, "head"));
+    let flink = arena.flink();
+    let is_running = |job: &crate::harness::flink::Job| job.state() == "RUNNING";
+    let job = eventually("the job", || flink.jobs("").ok()?.into_iter().find(is_running)).running();
+    job.checkpoint();
+    // Flink's statistics show it after three seconds, and the last way's clean-up ends meanwhile.
+    std::thread::sleep(Duration::from_secs(4));
+    job.id
+}
+
+/// From the last record of the release before to the first of this one, which must be the next.
+fn gap(arena: &impl Arena, release: usize) -> Duration {
+    let read = |release, end| {
+        let line = eventually("the release's output", || arena.line(release, end));
+        let (count, millis) = line.split_once(' ').unwrap();
+        (count.parse::<u64>().unwrap(), millis.parse::<u64>().unwrap())
+    };
+    let (first, last) = (read(release, "head"), read(release - 1, "tail"));
+    assert_eq!(first.0, last.0 + 1, "the count did not carry on");
+    Duration::from_millis(first.1 - last.1)
+}
+
+/// Stops a job as quickly as REST allows, and gives its savepoint.
+fn stop_unchecked(flink: &Flink, job: &str, directory: &str) -> String {
+    let job = format!("{}/jobs/{job}", flink.url);
+    let request = json!({"targetDirectory": directory, "formatType": "NATIVE"});
+    let trigger = http::succeed("POST", &format!("{job}/stop"), &request);
+    let result = format!("{job}/savepoints/{}", trigger["request-id"].as_str().unwrap());
+    let began = Instant::now();
+    loop {
+        match http::get(&result)["operation"].take() {
+            Value::Null => {
+                std::thread::sleep((began.elapsed() / 100).max(Duration::from_millis(5)))
+            }
+            outcome => return outcome["location"].as_str().expect("a savepoint").to_owned(),
+        }
+    }
+}
+
+fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    f64::midpoint(sorted[sorted.len() / 2], sorted[(sorted.len() - 1) / 2])
+}
+
+fn spread(seconds: &[f64]) -> String {
+    let (least, most) = seconds.iter().fold((f64::MAX, 0.0), |(a, b), it| (it.min(a), it.max(b)));
+    let digits = if median(seconds) < 3.0 { 2 } else { 1 };
+    format!("{:.digits$} s ({least:.digits$} to {most:.digits$})", median(seconds))
+}

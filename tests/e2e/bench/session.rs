@@ -1,0 +1,80 @@
+//! The gap on a warm session cluster, with its state on S3.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{Arena, compare, plan, stop_unchecked};
+use crate::harness::flink::{Flink, Uploaded};
+use crate::harness::{Scenario, edited, http, must, run};
+
+struct Session {
+    t: Scenario,
+    mebibytes: u64,
+    uploaded: Uploaded,
+}
+
+#[test]
+#[ignore = "a measurement: run `make bench`"]
+fn gap() {
+    for (mebibytes, rounds) in plan("0:15,1024:3") {
+        let t = Scenario::new("bench", "2.3");
+        let uploaded = must(t.flink.upload(&t.flink.jar("counter")));
+        let session = Session { t, mebibytes, uploaded };
+        session.t.start(&session.t.paced(0, mebibytes));
+        let warm_up = if mebibytes == 0 { 3 } else { 0 };
+        compare(&session, &format!("Session cluster, {mebibytes} MiB"), warm_up, rounds);
+    }
+}
+
+impl Session {
+    fn cli(&self, words: &[&str]) -> String {
+        let flink = &self.t.flink;
+        let mut command = Command::new(format!("{}/bin/flink", flink.home()));
+        command.arg(words[0]).args(["-m", flink.url.trim_start_matches("http://")]);
+        command.arg("-Dclient.timeout=10min").args(&words[1..]);
+        must(run(command.env("FLINK_LOG_DIR", &self.t.dir)))
+    }
+}
+
+impl Arena for Session {
+    const WAYS: &'static [&'static str] = &["Unchecked REST script", "Savegate", "Flink's CLI"];
+
+    fn flink(&self) -> Flink {
+        self.t.flink.clone()
+    }
+
+    fn line(&self, release: usize, end: &str) -> Option<String> {
+        let file = self.t.dir.join(format!("paced-{release}"));
+        run(Command::new(end).arg("-n1").arg(file)).ok().filter(|line| !line.is_empty())
+    }
+
+    fn upgrade(&self, way: usize, job: &str, release: usize) {
+        let Self { t, mebibytes, uploaded } = self;
+        let (to, directory) = (t.paced(release, *mebibytes), t.s3_uri("savepoints"));
+        match way {
+            0 => {
+                let request = json!({
+                    "entryClass": to["entryClass"],
+                    "programArgsList": to["args"],
+                    "savepointPath": stop_unchecked(&t.flink, job, &directory),
+                });
+                http::succeed("POST", &format!("{}{}/run", t.flink.url, uploaded.path), &request);
+            }
+            1 => {
+                let spec = t.spec(&t.paced(release - 1, *mebibytes), &to);
+                let spec = edited(&spec, json!({"savepoint": {"directory": directory}}));
+                t.apply(&spec).wait_for("Succeeded");
+            }
+            _ => {
+                let said = self.cli(&["stop", "--type", "native", "-p", &directory, job]);
+                let savepoint = said.rsplit(' ').next().unwrap();
+                let jar = t.flink.jar("counter");
+                let run =
+                    ["run", "-d", "-s", savepoint, "-c", "counter.Paced", jar.to_str().unwrap()];
+                let args = to["args"].as_array().unwrap().iter().filter_map(Value::as_str);
+                self.cli(&run.into_iter().chain(args).collect::<Vec<_>>());
+            }
+        }
+    }
+}
