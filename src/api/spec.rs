@@ -129,14 +129,30 @@ pub struct SavepointSpec {
     pub directory: Option<String>,
     /// `Auto` picks the quickest format that is safe for the job's state backend.
     pub format: SavepointFormat,
+    /// `Auto` checks large state from its newest checkpoint. `Always` takes a trial savepoint, which
+    /// is also something to fall back on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trial: Trial,
     /// The time limit for taking a savepoint, and for checking one.
     pub timeout: Period,
 }
 
 impl Default for SavepointSpec {
     fn default() -> Self {
-        Self { directory: None, format: SavepointFormat::Auto, timeout: Period::seconds(600) }
+        Self {
+            directory: None,
+            format: SavepointFormat::Auto,
+            trial: Trial::Auto,
+            timeout: Period::seconds(600),
+        }
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Trial {
+    #[default]
+    Auto,
+    Always,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

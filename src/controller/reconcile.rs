@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::store::{self, Error, Stored};
 use super::{Context, effects, lock, observe, record, watch};
 use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION, Status};
-use crate::upgrade::{self, Observation};
+use crate::upgrade::{self, Observation, Resource};
 
 /// A shorter wait is spent in the pass itself, since the job may be down meanwhile.
 const SHORT_WAIT: Duration = Duration::from_millis(200);
@@ -101,22 +101,30 @@ pub fn after_error(watched: Arc<Watched>, error: &Error, _: Arc<Context>) -> Act
 /// Takes steps until there is something to wait for.
 async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duration>, Error> {
     context.claims.note(&stored.resource);
-    let mut failure = None;
+    let mut known = None;
     loop {
         if upgrade::question(&stored.resource) != upgrade::Question::Nothing {
             context.watches.wake(&store::key_of(&stored.resource));
         }
-        let observation = match failure.take() {
-            Some(fault) => Observation::EffectFailed(fault),
+        let observation = match known.take() {
+            Some(observation) => observation,
             None => observe::answer(context, &stored.resource).await,
         };
         let decision = upgrade::decide(&stored.resource, observation, store::now());
+        if decision.may_look_ahead() {
+            let next = Resource { status: decision.status.clone(), ..stored.resource.clone() };
+            let look = async { Ok(Box::pin(observe::answer(context, &next)).await) };
+            let write = Box::pin(commit(context, &mut stored, decision.status));
+            known = Some(tokio::try_join!(write, look)?.1);
+            continue;
+        }
         commit(context, &mut stored, decision.status).await?;
         if let Some(effect) = &decision.effect {
-            failure = effects::perform(context, &stored.resource, effect).await.err();
+            let outcome = effects::perform(context, &stored.resource, effect).await;
+            known = outcome.err().map(Observation::EffectFailed);
         }
         match decision.wait {
-            _ if failure.is_some() => {}
+            _ if known.is_some() => {}
             Some(wait) if wait <= SHORT_WAIT => tokio::time::sleep(wait).await,
             wait if stored.resource.status.attempt.is_some() || stored.resource.deleting => {
                 return Ok(wait);

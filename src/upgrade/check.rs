@@ -6,7 +6,7 @@ use super::{
     Assessment, Code, Decision, Digest, Effect, Fault, JobState, Observation, Operation, Run,
     Survey, hold, standby,
 };
-use crate::api::{Attempt, Finding, Phase, Purpose, Severity, SnapshotRef, Step};
+use crate::api::{Attempt, Finding, Phase, Purpose, Severity, SnapshotRef, Step, Trial};
 
 const RETRY: &str = "Change retryNonce to try again.";
 
@@ -48,7 +48,9 @@ pub fn decide(mut run: Run, observation: Observation) -> Decision {
 
 /// Whether to look for a checkpoint before a trial savepoint is asked for.
 pub fn may_check_a_checkpoint(attempt: &Attempt) -> bool {
-    attempt.purpose != Purpose::Savepoint && attempt.unfit_checkpoints < MOST_UNFIT_CHECKPOINTS
+    attempt.inputs.savepoint.trial == Trial::Auto
+        && attempt.purpose != Purpose::Savepoint
+        && attempt.unfit_checkpoints < MOST_UNFIT_CHECKPOINTS
 }
 
 fn checks_a_checkpoint(run: &Run) -> bool {

@@ -82,6 +82,17 @@ pub struct Decision {
     pub wait: Option<Duration>,
 }
 
+impl Decision {
+    /// Whether the next question can be asked while the status is being stored. The job is down
+    /// in these steps, and an effect still waits for the write before it.
+    pub fn may_look_ahead(&self) -> bool {
+        let step = self.status.attempt.as_ref().map(|attempt| attempt.step);
+        self.effect.is_none()
+            && self.wait == Some(Duration::ZERO)
+            && matches!(step, Some(Step::Verify | Step::Start))
+    }
+}
+
 /// A request to the target. Its particulars are in the stored attempt.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {

@@ -200,9 +200,12 @@ impl<'a> Run<'a> {
             Step::Standby => Duration::from_millis(500),
             Step::Retire if !self.attempt.uses_standby() => Duration::from_millis(250),
             Step::Confirm => Duration::from_millis(250),
+            Step::Stop if self.attempt.inputs.target.session.is_some() => Duration::from_millis(5),
             _ => Duration::from_millis(20),
         };
-        (age / 10).clamp(least, Duration::from_secs(2))
+        // Half of the last pause of a stop is added to the downtime.
+        let share = if self.attempt.step == Step::Stop { 50 } else { 10 };
+        (age / share).clamp(least, Duration::from_secs(2))
     }
 
     fn activity(&self) -> String {

@@ -10,12 +10,11 @@ use crate::harness::{Node, eventually, must, run};
 
 const DEFINITION: &str = "crd/flinkjobupgrades.savegate.dev";
 
-const NEVER: [&str; 13] = [
+const NEVER: [&str; 12] = [
     "patch secrets",
     "list secrets",
     "watch secrets",
     "delete secrets",
-    "create pods",
     "create pods --subresource=exec",
     "create deployments",
     "delete deployments",
@@ -28,6 +27,9 @@ const NEVER: [&str; 13] = [
 
 const FOR_APPLICATIONS: [&str; 4] =
     ["patch deployments", "create jobs", "create configmaps", "get pods --subresource=log"];
+
+const FOR_STANDBYS: [&str; 4] =
+    ["create pods", "delete pods", "create services", "delete services"];
 
 /// Asks the API server's own authorizer.
 fn may(t: &Node, user: &str, namespace: &str, request: &str) -> bool {
@@ -64,7 +66,11 @@ fn a_release_has_rights_in_its_namespaces_only(t: &Node) {
     for request in NEVER {
         assert!(!controller_may(t, &t.name, request), "it may {request}");
     }
-    for request in FOR_APPLICATIONS.into_iter().chain(["get secrets", "list flinkjobupgrades"]) {
+    for request in FOR_APPLICATIONS
+        .into_iter()
+        .chain(FOR_STANDBYS)
+        .chain(["get secrets", "list flinkjobupgrades"])
+    {
         assert!(controller_may(t, &t.name, request), "it may not {request}");
         assert!(!controller_may(t, "default", request), "it may {request} elsewhere");
     }
@@ -76,7 +82,7 @@ fn a_release_has_rights_in_its_namespaces_only(t: &Node) {
     must(t.kubectl_on_release(&["delete", "fju/orders"]));
 
     t.install(&json!({"rbac": {"targets": ["session"]}}));
-    for request in FOR_APPLICATIONS {
+    for request in FOR_APPLICATIONS.into_iter().chain(FOR_STANDBYS) {
         assert!(!controller_may(t, &t.name, request), "it may {request}");
     }
     assert!(!controller_may(t, &own, "get secrets"));

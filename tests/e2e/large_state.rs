@@ -34,12 +34,17 @@ fn a_checkpoint_stands_in_for_the_trial(t: &Scenario) {
     let status = t.apply(&spec(&renamed, t.file_uri("savepoints"))).wait_for("Refused");
     assert!(status["savepoint"]["path"].to_string().contains("/trial/"), "{status}");
 
+    let always = json!({"savepoint": {"trial": "Always"}});
+    let status =
+        t.apply(&edited(&spec(&renamed, t.s3_uri("savepoints")), always)).wait_for("Refused");
+    assert!(status["savepoint"]["path"].to_string().contains("/trial/"), "{status}");
+
     let probes = || t.controller_log().matches("running the probe").count();
     let before = probes();
     let status =
         t.apply(&spec(&t.paced(2, MEBIBYTES), t.s3_uri("savepoints"))).wait_for("Succeeded");
     assert_eq!(counts(2)[0], counts(1).pop().unwrap() + 1);
-    assert!(!t.keys_on_s3().iter().any(|key| key.contains("/trial/")));
+    assert_eq!(t.controller_log().matches("TrialSavepoint").count(), 2);
     assert_eq!(probes() - before, 1, "the probe ran again while the job was down");
     let path = status["savepoint"]["path"].as_str().unwrap();
     let report = must(run(savegate().args(["inspect", "-o", "json", path])));

@@ -382,6 +382,12 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a length of time such as 90s, 10m or 1h30m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
+                  trial:
+                    description: "`Auto` checks large state from its newest checkpoint. `Always` takes a trial savepoint, which is also something to fall back on."
+                    enum:
+                    - Auto
+                    - Always
+                    type: string
                 type: object
               standby:
                 description: >-

@@ -210,7 +210,7 @@ impl Client {
                 Some(hash) if !workload.is_job() => format!("{}-{hash}", workload.name()),
                 _ => workload.name().to_owned(),
             };
-            pod.owner_references().iter().any(|reference| reference.name == owner)
+            pod.owner_references().iter().any(|it| it.name == owner && it.controller == Some(true))
         });
         Ok(pods)
     }

@@ -80,8 +80,12 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fa
     if attempt.uses_standby() {
         let age = Timestamp::now().duration_since(attempt.step_started_at.0);
         let is_starting = view.state.is_active() && !view.all_tasks_running && view.restarts == 0;
-        view.needs_workers = !(is_starting && age < HEAD_START)
-            && !standby::is_handed_over(app, &workloads, attempt).await?;
+        let can_wait = is_starting
+            && age < HEAD_START.min(attempt.inputs.confirm.timeout.0 / 2)
+            && !attempt.aborted
+            && standby::scaled_up_by_others(&workloads, attempt).is_none();
+        view.needs_workers =
+            !can_wait && !standby::is_handed_over(app, &workloads, attempt).await?;
     }
     Ok(view)
 }

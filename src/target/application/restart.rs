@@ -46,7 +46,7 @@ pub async fn retire_task_managers(
     standby::delete_pods(app, &standby::strays(app, &workloads.task_manager, attempt).await?).await
 }
 
-fn retired(workload: &Workload, attempt: &Attempt) -> Result<Workload, Fault> {
+pub fn retired(workload: &Workload, attempt: &Attempt) -> Result<Workload, Fault> {
     Ok(workload.retired(workload.memory_for(workload.side.renderer(&attempt.cluster), attempt)?))
 }
 
@@ -68,6 +68,14 @@ pub async fn are_gone(
     Ok(true)
 }
 
+/// A paused Deployment that is scaled up starts its old template.
+pub fn check_unpaused(workloads: &Workloads) -> Result<(), Fault> {
+    if workloads.both().iter().any(|workload| workload.object["spec"]["paused"] == true) {
+        return Err(Fault::unavailable(Code::WorkloadChanged, "Someone has paused a Deployment."));
+    }
+    Ok(())
+}
+
 pub fn pods_came_back() -> Fault {
     Fault::unavailable(Code::WorkloadChanged, "Pods have come back, and must go first.")
 }
@@ -87,9 +95,7 @@ async fn prepare(
     let workloads = app.load().await?;
     check_unedited(&workloads, attempt, attempt.role)?;
     let Workloads { job_manager, task_manager } = &workloads;
-    if workloads.both().iter().any(|workload| workload.object["spec"]["paused"] == true) {
-        return Err(Fault::unavailable(Code::WorkloadChanged, "Someone has paused a Deployment."));
-    }
+    check_unpaused(&workloads)?;
     if !job_manager.was_started_for(attempt.job_id()) {
         if !are_gone(app, &workloads.both(), attempt).await? {
             retire(app, attempt).await?;

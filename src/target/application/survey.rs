@@ -3,7 +3,7 @@
 use super::client::Workloads;
 use super::render::Start;
 use super::workload::{Memory, Workload};
-use super::{Application, Side, refusals, templates_digest};
+use super::{Application, Side, refusals, standby, templates_digest};
 use crate::api::{Cluster, Finding, Period, Spec, WorkloadMarks};
 use crate::target::{pods, running};
 use crate::upgrade::{Code, Fault, Search, Survey};
@@ -22,6 +22,7 @@ pub async fn survey(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
     let runs = job_managers.iter().any(|pod| pods::is_running(pod, &container));
     // A JobManager that runs and does not answer may have a healthy job, so it is waited for.
     let mut survey = match idle {
+        Some(_) if standby::is_abandoned(app, &workloads).await? => return Err(abandoned()),
         Some(workload) => down(&workloads, format!("{} is scaled to zero.", workload.title())),
         None if !runs => down(&workloads, format!("{} has no running pod.", job_manager.title())),
         None => up(app, spec).await?,
@@ -78,6 +79,12 @@ pub fn unknown_cluster() -> Cluster {
         cache_time: USUAL_CACHE_TIME,
         workloads: None,
     }
+}
+
+fn abandoned() -> Fault {
+    let message = "The job runs in a standby's pods, which no Deployment owns. Stop it with a savepoint \
+                   over REST, delete the pods that have the label savegate.dev/standby, and use restoreFrom.";
+    Fault::unavailable(Code::TargetUnusable, message)
 }
 
 fn down(workloads: &Workloads, why: String) -> Survey {

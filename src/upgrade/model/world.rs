@@ -183,8 +183,8 @@ impl World {
                     .for_each(|it| it.state = JobState::Missing);
             }
             Event::OldVersionRevives => {
-                self.breach =
-                    self.breach.or(self.active().next().map(|_| "two versions ran at once"));
+                let clash = self.active().next().map(|_| "two versions ran at once");
+                self.breach = self.breach.or(clash);
                 self.jobs[0].state = JobState::Running;
             }
             Event::JobManagerRestarts | Event::JobManagerFailsOver => {

@@ -22,7 +22,7 @@ pub fn assert_adopted(t: &Node) {
     let pods = standby_pods(t);
     assert_eq!(pods.len(), 2, "{pods:#?}");
     for pod in &pods {
-        assert_eq!(pod["metadata"]["ownerReferences"][0]["kind"], "ReplicaSet", "{pod:#}");
+        assert!(pod["metadata"]["ownerReferences"].to_string().contains("ReplicaSet"), "{pod:#}");
     }
     for workload in [JOB_MANAGER, TASK_MANAGER] {
         must(t.kubectl(&["rollout", "status", workload]));
@@ -103,6 +103,16 @@ fn without_room_the_cluster_is_restarted_in_place(t: &Node) {
     upgrade.wait_for("Succeeded");
     t.output.assert_continuous(&["v1", "v2"]);
     assert_nothing_is_left(t);
+}
+
+on_node!(without_the_rights_the_cluster_is_restarted_in_place, matrix());
+fn without_the_rights_the_cluster_is_restarted_in_place(t: &Node) {
+    t.install(&json!({"rbac": {"standby": false}}));
+    Manifests::new(t).start(t);
+    t.output.wait_for_more("v1");
+    let status = t.apply(&spec(json!({"image": "localhost/flink:2.3-v2"}))).wait_for("Succeeded");
+    assert!(text(&status.finding("NoStandby")["message"]).contains("forbidden"), "{status}");
+    t.output.assert_continuous(&["v1", "v2"]);
 }
 
 on_node!(a_standby_that_is_lost_after_the_stop_costs_only_time, matrix());

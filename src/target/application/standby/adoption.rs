@@ -25,6 +25,10 @@ const TEMPLATE_HASH: &str = "pod-template-hash";
 pub async fn hand_over(app: &Application, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
     let workloads = app.load().await?;
     check_unedited(&workloads, attempt, Role::New)?;
+    if let Some(workload) = scaled_up_by_others(&workloads, attempt) {
+        return app.client.change(workload, &restart::retired(workload, attempt)?).await;
+    }
+    restart::check_unpaused(&workloads)?;
     for workload in workloads.both() {
         if !workload.was_started_for(attempt.job_id()) {
             if workload.side == Side::TaskManager {
@@ -39,6 +43,15 @@ pub async fn hand_over(app: &Application, attempt: &Attempt, savepoint: &str) ->
         }
     }
     Ok(())
+}
+
+/// It still has the old template, so its pods would run the old version beside the new one.
+pub fn scaled_up_by_others<'a>(
+    workloads: &'a Workloads,
+    attempt: &Attempt,
+) -> Option<&'a Workload> {
+    let is_old = |it: &&Workload| it.wants_pods() && !it.was_started_for(attempt.job_id());
+    [&workloads.task_manager, &workloads.job_manager].into_iter().find(is_old)
 }
 
 pub async fn is_handed_over(

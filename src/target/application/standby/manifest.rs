@@ -16,7 +16,7 @@ use super::super::workload::Workload;
 use super::super::{Side, merge};
 use crate::api::Attempt;
 use crate::probe;
-use crate::upgrade::{Fault, derive_id};
+use crate::upgrade::{Code, Fault, derive_id};
 
 pub const JOB_LABEL: &str = "savegate.dev/standby";
 pub const WORKLOAD_LABEL: &str = "savegate.dev/standby-of";
@@ -50,6 +50,17 @@ pub struct Blueprint<'a> {
 }
 
 impl Blueprint<'_> {
+    /// No alias can turn a Service's address, so TaskManagers would join the running cluster.
+    pub fn check_address(&self) -> Result<(), Fault> {
+        let Some(address) = self.configuration.get(ADDRESS_KEY) else { return Ok(()) };
+        let mut specs = self.services.iter().filter_map(|service| service.spec.as_ref());
+        if specs.any(|spec| spec.cluster_ip.as_ref() == Some(address)) {
+            let message = format!("{ADDRESS_KEY} is a Service's IP address, and not its name.");
+            return Err(Fault::lasting(Code::NoStandby, message, "Use the name."));
+        }
+        Ok(())
+    }
+
     /// It has the ports of the Services that lead to the JobManager, those of `main` first.
     pub fn service(&self, main: &str) -> Value {
         let mut fronts: Vec<_> = self.fronts().collect();
@@ -97,6 +108,7 @@ impl Blueprint<'_> {
         }
         let mut pod = shape.template;
         pod = merge::patched(&pod, &json!({"metadata": {"labels": self.labels(workload)}}));
+        pod["metadata"]["ownerReferences"] = owners(workload);
         // A ReplicaSet that has too many pods deletes the cheapest.
         pod["metadata"]["annotations"]["controller.kubernetes.io/pod-deletion-cost"] = json!("1");
         push(&mut pod["spec"]["hostAliases"], json!({"ip": address, "hostnames": self.hosts()}));
@@ -121,7 +133,9 @@ impl Blueprint<'_> {
             let selected = |label: &String| {
                 self.fronts().any(|(_, spec)| spec.selector.iter().any(|it| it.contains_key(label)))
             };
-            labels.retain(|label, _| !selected(label));
+            // The Service of an earlier standby selects as the Deployment does.
+            let usual = &self.workloads.job_manager.object["spec"]["selector"]["matchLabels"];
+            labels.retain(|label, _| !selected(label) && usual.get(label).is_none());
         }
         if let Some(container) = line.container_in(template) {
             let jar = format!("{}/{JAR}", library_directory(container));
@@ -171,12 +185,15 @@ impl Blueprint<'_> {
 
     /// They go with the next start, or with the Deployment.
     fn metadata(&self) -> Value {
-        let (workload, job_id) = (&self.workloads.job_manager, self.attempt.job_id());
-        let (name, uid) = (workload.name(), &workload.object["metadata"]["uid"]);
-        let owner =
-            json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name, "uid": uid});
-        json!({"name": shared_name(job_id), "labels": {JOB_LABEL: job_id}, "ownerReferences": [owner]})
+        let (job_id, owners) = (self.attempt.job_id(), owners(&self.workloads.job_manager));
+        json!({"name": shared_name(job_id), "labels": {JOB_LABEL: job_id}, "ownerReferences": owners})
     }
+}
+
+/// Not as the controller, which would keep a ReplicaSet from adopting a pod.
+fn owners(workload: &Workload) -> Value {
+    let (name, uid) = (workload.name(), &workload.object["metadata"]["uid"]);
+    json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": name, "uid": uid}])
 }
 
 /// A further JobManager would only wait to take over, so the Deployment starts it later.
@@ -223,7 +240,7 @@ mod tests {
             "rollbackJobId": "",
         });
         let service = |name: &str, app: &str, ports: Value| {
-            let spec = json!({"selector": {"app": app}, "ports": ports});
+            let spec = json!({"selector": {"app": app}, "ports": ports, "clusterIP": "10.96.0.7"});
             serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap()
         };
         f(&Blueprint {
@@ -271,6 +288,15 @@ mod tests {
             assert!(names.contains(&json!(name)), "{names:?}");
         }
         assert!(!names.contains(&json!("metrics")));
+    }
+
+    #[test]
+    fn a_job_manager_that_is_found_by_its_services_address_gets_no_standby() {
+        with_blueprint(|it| {
+            assert!(it.check_address().is_ok());
+            let configuration = &[(ADDRESS_KEY.to_owned(), "10.96.0.7".to_owned())].into();
+            assert!(Blueprint { configuration, ..*it }.check_address().is_err());
+        });
     }
 
     #[test]

@@ -14,13 +14,14 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
 use kube::ResourceExt;
 use kube::api::ListParams;
 
+use super::client::Workloads;
 use super::workload::Workload;
 use super::{Application, Side, check_unedited};
 use crate::api::{Attempt, RestAccess, Step};
 use crate::flink::Flink;
 use crate::target::{ask_kubernetes, objects, pods};
 use crate::upgrade::Fault;
-pub use adoption::{hand_over, is_handed_over};
+pub use adoption::{hand_over, is_handed_over, scaled_up_by_others};
 use manifest::{Blueprint, JOB_LABEL, WORKLOAD_LABEL, shared_name, workload_mark};
 pub use readiness::observe;
 pub use release::{fence, is_fenced, is_released, release, starts_since_release};
@@ -40,6 +41,7 @@ pub async fn create(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
         services: &ask_kubernetes("list Services", api.list(&all)).await?.items,
         configuration: &app.flink.configuration().await?,
     };
+    blueprint.check_address()?;
     objects::create::<Service>(kube, namespace, "standby", blueprint.service(&app.target.service))
         .await?;
     objects::create::<ConfigMap>(kube, namespace, "standby", blueprint.files()).await?;
@@ -96,6 +98,15 @@ pub async fn strays(
     let mut pods = all_pods(app, workload).await?;
     pods.retain(|pod| !is_adopted(pod) && !is_wanted(pod));
     Ok(pods)
+}
+
+/// Whether an attempt that failed has left its job in pods that no workload owns.
+pub async fn is_abandoned(app: &Application, workloads: &Workloads) -> Result<bool, Fault> {
+    let is_live = |pod: &&Pod| !pods::is_leaving(pod) && !pods::has_ended(pod);
+    let job_managers = all_pods(app, &workloads.job_manager).await?;
+    let workers = all_pods(app, &workloads.task_manager).await?;
+    Ok(job_managers.iter().filter(is_live).any(release::was_released)
+        && workers.iter().filter(is_live).any(|pod| !is_adopted(pod)))
 }
 
 pub async fn delete_pods(app: &Application, pods: &[Pod]) -> Result<(), Fault> {

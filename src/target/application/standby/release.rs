@@ -19,8 +19,8 @@ const RESTARTS: &str = "savegate.dev/restarts";
 /// JobManager could start it, and the kubelet restarts no container of a pod that is being deleted.
 pub async fn fence(app: &Application, workloads: &Workloads) -> Result<(), Fault> {
     // Any earlier, and their ReplicaSet would replace them.
-    if workloads.job_manager.is_scaled_down() {
-        hasten(app, &app.client.pods(&workloads.job_manager).await?).await?;
+    for workload in workloads.both().into_iter().filter(|it| it.is_scaled_down()) {
+        hasten(app, &app.client.pods(workload).await?).await?;
     }
     Ok(())
 }
@@ -48,9 +48,7 @@ pub async fn is_fenced(
         let grace = pod.metadata.deletion_grace_period_seconds;
         pods::has_ended(pod) || (!revived && grace.is_some_and(|it| it <= SHORT_GRACE.into()))
     };
-    let is_going = |pod: &Pod| pods::has_ended(pod) || (!revived && pods::is_leaving(pod));
-    Ok(job_managers.iter().all(is_doomed)
-        && workers.iter().all(is_going)
+    Ok(job_managers.iter().chain(&workers).all(is_doomed)
         && stray_managers.iter().chain(&stray_workers).all(pods::has_ended))
 }
 
