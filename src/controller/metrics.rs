@@ -95,7 +95,8 @@ impl Metrics {
         }
         let latest = before.attempt.as_ref().and_then(|attempt| attempt.phases.last());
         if let Some(PhaseStart { phase, at }) = latest.filter(|it| after.phase != Some(it.phase)) {
-            let spent = now.duration_since(at.0).as_secs_f64();
+            let next = after.attempt.as_ref().and_then(|attempt| attempt.phases.last());
+            let spent = next.map_or(now, |next| next.at.0).duration_since(at.0).as_secs_f64();
             self.phase_duration.get_or_create(&[("phase", format!("{phase:?}"))]).observe(spent);
         }
         let Some(last) = after.history.last().filter(|last| before.history.last() != Some(last))

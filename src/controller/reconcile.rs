@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::store::{self, Error, Stored};
 use super::{Context, effects, lock, observe, record, watch};
 use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION, Status};
-use crate::upgrade::{self, Observation, Resource};
+use crate::upgrade::{self, Decision, Observation, Resource};
 
 /// A shorter wait is spent in the pass itself, since the job may be down meanwhile.
 const SHORT_WAIT: Duration = Duration::from_millis(200);
@@ -101,30 +101,22 @@ pub fn after_error(watched: Arc<Watched>, error: &Error, _: Arc<Context>) -> Act
 /// Takes steps until there is something to wait for.
 async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duration>, Error> {
     context.claims.note(&stored.resource);
-    let mut known = None;
+    let mut failure = None;
     loop {
         if upgrade::question(&stored.resource) != upgrade::Question::Nothing {
             context.watches.wake(&store::key_of(&stored.resource));
         }
-        let observation = match known.take() {
-            Some(observation) => observation,
+        let observation = match failure.take() {
+            Some(fault) => Observation::EffectFailed(fault),
             None => observe::answer(context, &stored.resource).await,
         };
         let decision = upgrade::decide(&stored.resource, observation, store::now());
-        if decision.may_look_ahead() {
-            let next = Resource { status: decision.status.clone(), ..stored.resource.clone() };
-            let look = async { Ok(Box::pin(observe::answer(context, &next)).await) };
-            let write = Box::pin(commit(context, &mut stored, decision.status));
-            known = Some(tokio::try_join!(write, look)?.1);
-            continue;
-        }
-        commit(context, &mut stored, decision.status).await?;
+        let decision = Box::pin(store_decision(context, &mut stored, decision)).await?;
         if let Some(effect) = &decision.effect {
-            let outcome = effects::perform(context, &stored.resource, effect).await;
-            known = outcome.err().map(Observation::EffectFailed);
+            failure = effects::perform(context, &stored.resource, effect).await.err();
         }
         match decision.wait {
-            _ if known.is_some() => {}
+            _ if failure.is_some() => {}
             Some(wait) if wait <= SHORT_WAIT => tokio::time::sleep(wait).await,
             wait if stored.resource.status.attempt.is_some() || stored.resource.deleting => {
                 return Ok(wait);
@@ -132,6 +124,39 @@ async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duratio
             wait => return rest(context, stored, wait).await,
         }
     }
+}
+
+/// Stores the decision, or a later one. While the job is down, a step that has its answer at once
+/// and no effect is not worth a write of its own: a crash there only repeats the question.
+async fn store_decision(
+    context: &Context,
+    stored: &mut Stored,
+    mut decision: Decision,
+) -> Result<Decision, Error> {
+    let mut passed = Vec::new();
+    while decision.may_look_ahead() {
+        let next = Resource { status: decision.status.clone(), ..stored.resource.clone() };
+        let mut answer = Box::pin(observe::answer(context, &next));
+        let observation = match tokio::time::timeout(SHORT_WAIT, &mut answer).await {
+            Ok(observation) => {
+                passed.push(decision.status);
+                observation
+            }
+            Err(_) => {
+                let write = commit(context, stored, std::mem::take(&mut passed), decision.status);
+                tokio::try_join!(write, async { Ok(answer.await) })?.1
+            }
+        };
+        decision = upgrade::decide(&next, observation, store::now());
+        // The end of an attempt is recorded from its last stored status.
+        if decision.status.attempt.is_none()
+            && let Some(last) = passed.pop()
+        {
+            commit(context, stored, std::mem::take(&mut passed), last).await?;
+        }
+    }
+    commit(context, stored, passed, decision.status.clone()).await?;
+    Ok(decision)
 }
 
 /// Keeps an eye on the job. `wait` is when the protocol wants to look again, if it does.
@@ -142,13 +167,18 @@ async fn rest(
 ) -> Result<Option<Duration>, Error> {
     let (status, next_look) = watch::look(context, &stored.resource, wait.is_none()).await;
     if let Some(status) = status {
-        commit(context, &mut stored, status).await?;
+        commit(context, &mut stored, Vec::new(), status).await?;
     }
     Ok(wait.into_iter().chain(next_look).min())
 }
 
-/// Stores the status, and only then tells of it.
-async fn commit(context: &Context, stored: &mut Stored, mut status: Status) -> Result<(), Error> {
+/// Stores the status, and only then tells of it and of those that were `passed` on the way.
+async fn commit(
+    context: &Context,
+    stored: &mut Stored,
+    passed: Vec<Status>,
+    mut status: Status,
+) -> Result<(), Error> {
     let must_stay = upgrade::holds_job(&status) || upgrade::holds_pods(&status);
     if must_stay {
         stored.set_finalizer(true).await?;
@@ -162,8 +192,12 @@ async fn commit(context: &Context, stored: &mut Stored, mut status: Status) -> R
             effects::clean_up(context, &stored.resource).await;
         }
         stored.write_status(status).await?;
-        context.metrics.record(&before, &stored.resource.status, Timestamp::now());
-        context.events.publish(stored.reference(), &before, &stored.resource.status);
+        let all: Vec<_> =
+            [&before].into_iter().chain(&passed).chain([&stored.resource.status]).collect();
+        for (before, after) in all.iter().zip(&all[1..]) {
+            context.metrics.record(before, after, Timestamp::now());
+            context.events.publish(stored.reference(), before, after);
+        }
     }
     context.claims.note(&stored.resource);
     context.metrics.show(&stored.resource);

@@ -83,8 +83,8 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// Whether the next question can be asked while the status is being stored. The job is down
-    /// in these steps, and an effect still waits for the write before it.
+    /// Whether the next question can be asked before the status is stored. The job is down in
+    /// these steps, and an effect still waits for the write before it.
     pub fn may_look_ahead(&self) -> bool {
         let step = self.status.attempt.as_ref().map(|attempt| attempt.step);
         self.effect.is_none()

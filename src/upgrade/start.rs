@@ -1,5 +1,7 @@
 //! Verifying the savepoint and starting a version from it. No other step leads to a start.
 
+use std::time::Duration;
+
 use super::{
     Assessment, Code, Decision, Effect, JobState, Observation, Readiness, Run, rollback, standby,
 };
@@ -8,6 +10,8 @@ use crate::api::{Finding, Period, Phase, Purpose, Role, Step, Version};
 /// How long an unanswered submission gets to show up after a later one was turned down: as long
 /// as its `main()` may take.
 const STRAGGLER_TIME: Period = Period::seconds(180);
+/// Questions would hold up the JobManager's main thread while it deploys the tasks.
+const HEAD_START: Duration = Duration::from_millis(200);
 
 pub fn verify(run: Run, observation: Observation) -> Decision {
     match observation {
@@ -97,7 +101,7 @@ fn missing(mut run: Run, remembers: bool) -> Decision {
         }
         None if run.is_aborted() && !in_doubt => rollback::never_started(run.with_abort()),
         None if run.is_overdue() => timed_out(run, None),
-        None => run.request(Effect::Start),
+        None => Decision { wait: Some(HEAD_START), ..run.request(Effect::Start) },
     }
 }
 
