@@ -56,6 +56,11 @@ pub fn is_leaving(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_some()
 }
 
+pub fn has_stop_hook(pod: &Pod) -> bool {
+    let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    containers.any(|it| it.lifecycle.as_ref().is_some_and(|hooks| hooks.pre_stop.is_some()))
+}
+
 /// Whether the text is in the arguments of one of its containers.
 pub fn mentions(pod: &Pod, text: &str) -> bool {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);

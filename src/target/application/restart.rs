@@ -28,8 +28,7 @@ pub async fn retire(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
         let _ = tokio::time::timeout(RELEASE_DEADLINE, release).await;
     }
     app.client.change(job_manager, &retired(job_manager, attempt)?).await?;
-    standby::delete_pods(app, &standby::strays(app, job_manager, attempt).await?).await?;
-    if attempt.uses_standby() { standby::fence(app, &workloads).await } else { Ok(()) }
+    standby::delete_pods(app, &standby::strays(app, job_manager, attempt).await?).await
 }
 
 pub async fn retire_task_managers(

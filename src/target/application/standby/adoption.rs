@@ -13,7 +13,7 @@ use super::super::client::Workloads;
 use super::super::workload::Workload;
 use super::super::{Application, Side, check_unedited, restart};
 use super::manifest::{JOB_LABEL, WORKLOAD_LABEL, shared_name};
-use super::{hasten, is_adopted, is_for, pods_of};
+use super::{is_adopted, is_for, pods_of};
 use crate::api::{Attempt, Role};
 use crate::target::{ask_kubernetes, pods};
 use crate::upgrade::Fault;
@@ -68,7 +68,7 @@ struct Adoption {
     orphans: Vec<Pod>,
     /// Known once the Deployment has made a pod.
     hash: Option<String>,
-    /// Flink's start script does not hear the signal, so these would come up in their grace period.
+    /// JobManagers that would come up in their grace period, and that a Service could yet choose.
     leaving_spares: Vec<Pod>,
     is_complete: bool,
 }
@@ -77,7 +77,8 @@ impl Adoption {
     async fn of(app: &Application, workload: &Workload, attempt: &Attempt) -> Result<Self, Fault> {
         // In this order, a pod that is adopted meanwhile is not missed.
         let ours = pods_of(app, workload, attempt.job_id()).await?;
-        let owned = app.client.pods(workload).await?;
+        let mut owned = app.client.pods(workload).await?;
+        owned.retain(|pod| workload.side == Side::JobManager || !pods::is_leaving(pod));
         Ok(Self::new(ours, owned, attempt.job_id(), workload.shape().replicas))
     }
 
@@ -98,7 +99,9 @@ impl Adoption {
                 |pod| app.client.patch_pod(pod, json!({"labels": {TEMPLATE_HASH: hash}}), false);
             try_join_all(self.orphans.iter().map(label)).await?;
         }
-        hasten(app, &self.leaving_spares).await
+        // Without its pod, a JobManager is in no Service, and under HA it cannot lead beside ours.
+        let remove = |pod: &Pod| app.client.delete::<Pod>(pod.name_any(), Some(0));
+        try_join_all(self.leaving_spares.iter().map(remove)).await.map(drop)
     }
 }
 

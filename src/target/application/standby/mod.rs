@@ -24,9 +24,9 @@ use crate::upgrade::Fault;
 pub use adoption::{hand_over, is_handed_over, scaled_up_by_others};
 use manifest::{Blueprint, JOB_LABEL, WORKLOAD_LABEL, shared_name, workload_mark};
 pub use readiness::observe;
-pub use release::{fence, is_fenced, is_released, release, starts_since_release};
+pub use release::{is_fenced, is_released, release, starts_since_release};
 
-/// In seconds. Zero would remove the pod without waiting for its end.
+/// In seconds. Flink's start script does not hear the signal, and would sit out a longer one.
 const SHORT_GRACE: u32 = 1;
 
 pub async fn create(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
@@ -110,14 +110,8 @@ pub async fn is_abandoned(app: &Application, workloads: &Workloads) -> Result<bo
 }
 
 pub async fn delete_pods(app: &Application, pods: &[Pod]) -> Result<(), Fault> {
-    let live = pods.iter().filter(|pod| !pods::is_leaving(pod));
-    try_join_all(live.map(|pod| app.client.delete::<Pod>(pod.name_any(), None))).await.map(drop)
-}
-
-/// For pods that hold nothing, and might sit out a long grace period.
-async fn hasten(app: &Application, pods: &[Pod]) -> Result<(), Fault> {
     let delete = |pod: &Pod| app.client.delete::<Pod>(pod.name_any(), Some(SHORT_GRACE));
-    try_join_all(pods.iter().map(delete)).await.map(drop)
+    try_join_all(pods.iter().filter(|pod| !pods::is_leaving(pod)).map(delete)).await.map(drop)
 }
 
 /// Takes the attempt's standby away, unless a job was started in it.
@@ -130,7 +124,7 @@ pub async fn dismiss(app: &Application, attempt: &Attempt) -> Result<(), Fault> 
         return Ok(());
     }
     let workers = pods_of(app, &workloads.task_manager, job_id).await?;
-    hasten(app, &[job_managers, workers].concat()).await?;
+    delete_pods(app, &[job_managers, workers].concat()).await?;
     app.client
         .delete_ha_data(&super::render::ha_name(workloads.job_manager.name(), job_id))
         .await?;

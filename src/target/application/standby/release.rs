@@ -7,7 +7,7 @@ use serde_json::json;
 use super::super::client::Workloads;
 use super::super::{Application, Side, check_unedited, restart, shape_for};
 use super::manifest::RELEASE;
-use super::{SHORT_GRACE, hasten, pods_of, strays};
+use super::{pods_of, strays};
 use crate::api::{Attempt, Role};
 use crate::target::pods;
 use crate::upgrade::{Code, Fault};
@@ -15,16 +15,8 @@ use crate::upgrade::{Code, Fault};
 /// On the JobManager's pod: how often it had restarted when it was released.
 const RESTARTS: &str = "savegate.dev/restarts";
 
-/// Makes sure that the old version cannot come back, without waiting for its pods to go: only a
-/// JobManager could start it, and the kubelet restarts no container of a pod that is being deleted.
-pub async fn fence(app: &Application, workloads: &Workloads) -> Result<(), Fault> {
-    // Any earlier, and their ReplicaSet would replace them.
-    for workload in workloads.both().into_iter().filter(|it| it.is_scaled_down()) {
-        hasten(app, &app.client.pods(workload).await?).await?;
-    }
-    Ok(())
-}
-
+/// Whether the old version cannot come back. That is so before its pods are gone: only a JobManager
+/// could start it, and the kubelet restarts no container of a pod that is being deleted.
 pub async fn is_fenced(
     app: &Application,
     workloads: &Workloads,
@@ -44,9 +36,9 @@ pub async fn is_fenced(
     let container = renderer.line(&job_manager.previous(attempt))?.container;
     let before = attempt.cluster.workloads.clone().unwrap_or_default().job_managers;
     let revived = pods::starts_between(&before, &pods::restarts(&job_managers, &container)) > 0;
+    // A hook would keep a TaskManager up for a JobManager that restarted just before its deletion.
     let is_doomed = |pod: &Pod| {
-        let grace = pod.metadata.deletion_grace_period_seconds;
-        pods::has_ended(pod) || (!revived && grace.is_some_and(|it| it <= SHORT_GRACE.into()))
+        pods::has_ended(pod) || (pods::is_leaving(pod) && !revived && !pods::has_stop_hook(pod))
     };
     Ok(job_managers.iter().chain(&workers).all(is_doomed)
         && stray_managers.iter().chain(&stray_workers).all(pods::has_ended))
