@@ -69,8 +69,6 @@ fn settle(arena: &impl Arena, release: usize) -> String {
     let is_running = |job: &crate::harness::flink::Job| job.state() == "RUNNING";
     let job = eventually("the job", || flink.jobs("").ok()?.into_iter().find(is_running)).running();
     job.checkpoint();
-    // Flink's statistics show it after three seconds, and the last way's clean-up ends meanwhile.
-    std::thread::sleep(Duration::from_secs(4));
     job.id
 }
 

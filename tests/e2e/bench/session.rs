@@ -17,7 +17,7 @@ struct Session {
 #[test]
 #[ignore = "a measurement: run `make bench`"]
 fn gap() {
-    for (mebibytes, rounds) in plan("0:15,1024:3") {
+    for (mebibytes, rounds) in plan("0:9,1024:3") {
         let t = Scenario::new("bench", "2.3");
         let uploaded = must(t.flink.upload(&t.flink.jar("counter")));
         let session = Session { t, mebibytes, uploaded };
