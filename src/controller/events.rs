@@ -1,9 +1,11 @@
 //! Tells of a stored change, in the log and as a Kubernetes event.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use tokio::sync::Semaphore;
 
 use crate::api::{Phase, RecoveryKind, Status};
 use crate::evidence;
@@ -12,13 +14,16 @@ use crate::upgrade::shorten;
 const DEADLINE: Duration = Duration::from_secs(10);
 /// The API server rejects a longer note.
 const LONGEST_NOTE: usize = 1024;
+/// Each needs a connection of its own.
+const MOST_AT_ONCE: usize = 8;
 
-pub struct Events(Recorder);
+pub struct Events(Recorder, Arc<Semaphore>);
 
 impl Events {
     pub fn new(client: kube::Client) -> Self {
         let instance = std::env::var("HOSTNAME").ok();
-        Self(Recorder::new(client, Reporter { controller: "savegate".into(), instance }))
+        let recorder = Recorder::new(client, Reporter { controller: "savegate".into(), instance });
+        Self(recorder, Arc::new(Semaphore::new(MOST_AT_ONCE)))
     }
 
     /// Publishes in the background, because the job may be down.
@@ -30,9 +35,11 @@ impl Events {
 
     fn publish_one(&self, reference: ObjectReference, event: Event, after: &Status) {
         tracing::info!(phase = ?after.phase, reason = event.reason, job = after.job_id, "{}", event.note.as_deref().unwrap_or_default());
-        let recorder = self.0.clone();
+        let (recorder, turns) = (self.0.clone(), self.1.clone());
         tokio::spawn(async move {
-            let published = tokio::time::timeout(DEADLINE, recorder.publish(&event, &reference));
+            let _turn = turns.acquire().await;
+            let published =
+                tokio::time::timeout(DEADLINE, Box::pin(recorder.publish(&event, &reference)));
             if !matches!(published.await, Ok(Ok(()))) {
                 tracing::warn!(reason = event.reason, "an event was not published");
             }

@@ -15,6 +15,7 @@ mod record;
 mod server;
 mod store;
 mod watch;
+mod watched;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -23,13 +24,11 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
-use kube::api::PartialObjectMeta;
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Client};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::api::FlinkJobUpgrade;
 use crate::evidence::{LineageServer, Outbox};
 use crate::storage::Storage;
 use crate::target::Targets;
@@ -165,11 +164,11 @@ async fn control(context: Arc<Context>, namespaces: &[String], ready: &AtomicBoo
 
 /// Watches metadata only. Each pass reads its resource afresh, so a malformed one stops no other.
 async fn watch(context: Arc<Context>, namespace: Option<&str>) {
-    let api: Api<PartialObjectMeta<FlinkJobUpgrade>> = match namespace {
+    let api: Api<watched::Watched> = match namespace {
         Some(namespace) => Api::namespaced(context.client.clone(), namespace),
         None => Api::all(context.client.clone()),
     };
-    let controller = Controller::new(api, watcher::Config::default());
+    let controller = Controller::new(api, watcher::Config::default().page_size(100));
     let known = controller.store();
     let passes = controller.run(reconcile::reconcile, reconcile::after_error, context.clone());
     let passes = passes.for_each(async |result| {

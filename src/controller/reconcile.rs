@@ -6,20 +6,21 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use kube::api::PartialObjectMeta;
 use kube::runtime::controller::Action;
 use tracing::Instrument;
 
 use super::store::{self, Error, Stored};
+use super::watched::Watched;
 use super::{Context, effects, lock, observe, record, watch};
-use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION, Status};
+use crate::api::{REQUEST_ANNOTATION, Status};
 use crate::upgrade::{self, Decision, Observation, Resource};
 
 /// A shorter wait is spent in the pass itself, since the job may be down meanwhile.
 const SHORT_WAIT: Duration = Duration::from_millis(200);
+/// A pass keeps its turn for this long, or a whole fleet would be waiting for its writes at once.
+/// Any longer, and a slow Flink would hold up the others.
+const LONGEST_TURN: Duration = Duration::from_millis(500);
 const ERROR_WAIT: Duration = Duration::from_secs(2);
-
-type Watched = PartialObjectMeta<FlinkJobUpgrade>;
 
 /// When each resource is next due. Our own status writes come back as changes, and must not cut
 /// a wait short.
@@ -75,15 +76,21 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
     context.schedule.forget(&key);
     let turn = context.reads.acquire().await;
     let stored = Stored::read(&context.client, &namespace, &name).await?;
-    drop(turn);
     let Some(stored) = stored else {
         context.forget(&namespace, &name);
         return Ok(Action::await_change());
     };
     let span = tracing::info_span!("upgrade", %namespace, %name);
+    let turn = Some(turn).filter(|_| stored.resource.status.attempt.is_none());
     // Boxed, so that the passes that wait for their turn take little memory.
-    let work = Box::pin(advance(&context, stored).instrument(span));
-    Ok(match work.await? {
+    let mut work = Box::pin(advance(&context, stored).instrument(span));
+    let quick = tokio::time::timeout(LONGEST_TURN, &mut work).await;
+    drop(turn);
+    let outcome = match quick {
+        Ok(outcome) => outcome,
+        Err(_) => work.await,
+    };
+    Ok(match outcome? {
         None => Action::await_change(),
         Some(wait) => context.schedule.set(key, edition, wait),
     })
