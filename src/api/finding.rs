@@ -57,6 +57,11 @@ impl Finding {
         Self::new(Severity::Error, code, message)
     }
 
+    /// What it is about, whatever its words and severity.
+    pub fn subject(&self) -> (String, Option<String>, Option<String>) {
+        (self.code.clone(), self.operator_id.clone(), self.state.clone())
+    }
+
     pub fn warning(code: impl AsRef<str>, message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, code, message)
     }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION};
 
-/// Its metadata, less the managed fields and applied manifests that would be most of a fleet's memory.
+/// Its metadata, less the managed fields and applied manifests, which nothing reads.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "PartialObjectMeta<FlinkJobUpgrade>")]
 pub struct Watched {

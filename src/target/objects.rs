@@ -1,4 +1,4 @@
-//! Creates Kubernetes objects of Savegate's own.
+//! Builds and creates Kubernetes objects of Savegate's own.
 
 use kube::api::{ApiResource, DynamicObject, PostParams};
 use kube::{Api, Client};
@@ -28,4 +28,9 @@ where
         }
     };
     ask_kubernetes(&format!("create the {owner}'s {}", kind.kind), call).await
+}
+
+/// Adds to a list that may be absent.
+pub fn push(list: &mut Value, item: Value) {
+    *list = list.as_array().into_iter().flatten().cloned().chain([item]).collect();
 }

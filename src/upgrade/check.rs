@@ -143,10 +143,9 @@ fn assessed(mut run: Run, assessment: Assessment) -> Decision {
     run.attempt.fallbacks.dedup();
     run.attempt.format = assessment.format;
     // The gate is passed twice around a standby, and a message may have a time in it.
-    let subject = |it: &Finding| (it.code.clone(), it.operator_id.clone(), it.state.clone());
-    let told: HashSet<_> = assessment.findings.iter().map(subject).collect();
+    let told: HashSet<_> = assessment.findings.iter().map(Finding::subject).collect();
     let is_repeat = run.attempt.standby_job_id.is_some();
-    run.status.findings.retain(|it| !(is_repeat && told.contains(&subject(it))));
+    run.status.findings.retain(|it| !(is_repeat && told.contains(&it.subject())));
     run.status.findings.extend(assessment.findings);
     if run.status.findings.iter().any(Finding::is_error) {
         return run.refuse();

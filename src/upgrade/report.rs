@@ -134,10 +134,9 @@ fn tidy(findings: &mut Vec<Finding>) {
     let mut seen = std::collections::HashSet::new();
     findings.retain(|finding| seen.insert(finding.clone()));
     // A warning that a policy refuses is listed once, as the refusal.
-    let subject = |it: &Finding| (it.code.clone(), it.operator_id.clone(), it.state.clone());
     let refused = findings.iter().filter(|it| it.is_error() && it.policy.is_some());
-    let refused: Vec<_> = refused.map(subject).collect();
-    findings.retain(|it| it.is_error() || it.policy.is_some() || !refused.contains(&subject(it)));
+    let refused: Vec<_> = refused.map(Finding::subject).collect();
+    findings.retain(|it| it.is_error() || it.policy.is_some() || !refused.contains(&it.subject()));
     findings.sort_by_key(|finding| finding.severity);
     if findings.len() > MOST_FINDINGS {
         let omitted = findings.len() - (MOST_FINDINGS - 1);

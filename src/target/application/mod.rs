@@ -206,7 +206,7 @@ impl Target for Application {
     async fn log_tail(&self, previous_run: bool) -> Result<Option<String>, Fault> {
         let workload = self.load().await?.job_manager;
         let line = Side::JobManager.renderer(&survey::unknown_cluster()).line(&workload.shape())?;
-        let api = kube::Api::namespaced(self.client.kube.clone(), &self.client.namespace);
+        let api = self.client.api();
         pods::log_tail(&api, &self.client.pods(&workload).await?, &line.container, previous_run)
             .await
     }

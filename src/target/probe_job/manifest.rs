@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::ProbeJob;
 use crate::probe;
+use crate::target::objects::push;
 
 pub const ATTEMPT_LABEL: &str = "savegate.dev/attempt";
 pub const PROBE_LABEL: &str = "savegate.dev/probe";
@@ -79,7 +80,10 @@ impl ProbeJob<'_> {
         spec.insert("restartPolicy".into(), json!("Never"));
         spec.insert("terminationGracePeriodSeconds".into(), json!(1));
         spec.insert("containers".into(), json!([self.probe_container()]));
-        append(&mut spec, "volumes", json!({"name": VOLUME, "configMap": {"name": name}}));
+        push(
+            spec.entry("volumes").or_insert(Value::Null),
+            json!({"name": VOLUME, "configMap": {"name": name}}),
+        );
         json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec})
     }
 
@@ -107,7 +111,7 @@ impl ProbeJob<'_> {
             }
         }
         let mount = json!({"name": VOLUME, "mountPath": MOUNT, "readOnly": true});
-        append(&mut container, "volumeMounts", mount);
+        push(container.entry("volumeMounts").or_insert(Value::Null), mount);
         container
     }
 }
@@ -116,12 +120,6 @@ fn without(object: &Value, fields: &[&str]) -> Map<String, Value> {
     let mut object = object.as_object().cloned().unwrap_or_default();
     object.retain(|field, _| !fields.contains(&field.as_str()));
     object
-}
-
-fn append(object: &mut Map<String, Value>, list: &str, item: Value) {
-    let mut items = object.get(list).and_then(Value::as_array).cloned().unwrap_or_default();
-    items.push(item);
-    object.insert(list.into(), Value::Array(items));
 }
 
 #[cfg(test)]

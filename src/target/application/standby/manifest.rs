@@ -16,6 +16,7 @@ use super::super::workload::Workload;
 use super::super::{Side, merge};
 use crate::api::Attempt;
 use crate::probe;
+use crate::target::objects::push;
 use crate::upgrade::{Code, Fault, derive_id};
 
 pub const JOB_LABEL: &str = "savegate.dev/standby";
@@ -208,10 +209,6 @@ fn library_directory(container: &Value) -> String {
     };
     let home = variable("FLINK_HOME").unwrap_or("/opt/flink".into());
     variable("FLINK_LIB_DIR").unwrap_or(format!("{home}/lib"))
-}
-
-fn push(list: &mut Value, item: Value) {
-    *list = list.as_array().into_iter().flatten().cloned().chain([item]).collect();
 }
 
 #[cfg(test)]
