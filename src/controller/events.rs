@@ -17,13 +17,16 @@ const LONGEST_NOTE: usize = 1024;
 /// Each needs a connection of its own.
 const MOST_AT_ONCE: usize = 8;
 
-pub struct Events(Recorder, Arc<Semaphore>);
+pub struct Events {
+    client: kube::Client,
+    /// It keeps each event for minutes, to count its repeats.
+    merging: Recorder,
+    turns: Arc<Semaphore>,
+}
 
 impl Events {
     pub fn new(client: kube::Client) -> Self {
-        let instance = std::env::var("HOSTNAME").ok();
-        let recorder = Recorder::new(client, Reporter { controller: "savegate".into(), instance });
-        Self(recorder, Arc::new(Semaphore::new(MOST_AT_ONCE)))
+        Self { merging: recorder(&client), client, turns: Arc::new(Semaphore::new(MOST_AT_ONCE)) }
     }
 
     /// Publishes in the background, because the job may be down.
@@ -35,7 +38,12 @@ impl Events {
 
     fn publish_one(&self, reference: ObjectReference, event: Event, after: &Status) {
         tracing::info!(phase = ?after.phase, reason = event.reason, job = after.job_id, "{}", event.note.as_deref().unwrap_or_default());
-        let (recorder, turns) = (self.0.clone(), self.1.clone());
+        // A whole fleet can succeed at once, and a success does not repeat.
+        let recorder = match after.phase {
+            Some(Phase::Succeeded) => recorder(&self.client),
+            _ => self.merging.clone(),
+        };
+        let turns = self.turns.clone();
         tokio::spawn(async move {
             let _turn = turns.acquire().await;
             let published =
@@ -45,6 +53,11 @@ impl Events {
             }
         });
     }
+}
+
+fn recorder(client: &kube::Client) -> Recorder {
+    let instance = std::env::var("HOSTNAME").ok();
+    Recorder::new(client.clone(), Reporter { controller: "savegate".into(), instance })
 }
 
 fn recovery(before: &Status, after: &Status) -> Option<Event> {

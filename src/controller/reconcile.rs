@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
+use tokio::sync::SemaphorePermit;
 use tracing::Instrument;
 
 use super::store::{self, Error, Stored};
@@ -74,26 +75,33 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
         return Ok(context.schedule.set(key, edition, wait));
     }
     context.schedule.forget(&key);
-    let turn = context.reads.acquire().await;
-    let stored = Stored::read(&context.client, &namespace, &name).await?;
-    let Some(stored) = stored else {
-        context.forget(&namespace, &name);
-        return Ok(Action::await_change());
-    };
-    let span = tracing::info_span!("upgrade", %namespace, %name);
-    let turn = Some(turn).filter(|_| stored.resource.status.attempt.is_none());
+    let turn = context.reads.acquire().await.ok();
     // Boxed, so that the passes that wait for their turn take little memory.
-    let mut work = Box::pin(advance(&context, stored).instrument(span));
-    let quick = tokio::time::timeout(LONGEST_TURN, &mut work).await;
-    drop(turn);
-    let outcome = match quick {
-        Ok(outcome) => outcome,
-        Err(_) => work.await,
-    };
-    Ok(match outcome? {
+    Ok(match Box::pin(pass(&context, &namespace, &name, turn)).await? {
         None => Action::await_change(),
         Some(wait) => context.schedule.set(key, edition, wait),
     })
+}
+
+async fn pass(
+    context: &Context,
+    namespace: &str,
+    name: &str,
+    turn: Option<SemaphorePermit<'_>>,
+) -> Result<Option<Duration>, Error> {
+    let Some(stored) = Stored::read(&context.client, namespace, name).await? else {
+        context.forget(namespace, name);
+        return Ok(None);
+    };
+    let span = tracing::info_span!("upgrade", %namespace, %name);
+    let turn = turn.filter(|_| stored.resource.status.attempt.is_none());
+    let mut work = Box::pin(advance(context, stored).instrument(span));
+    let quick = tokio::time::timeout(LONGEST_TURN, &mut work).await;
+    drop(turn);
+    match quick {
+        Ok(outcome) => outcome,
+        Err(_) => work.await,
+    }
 }
 
 pub fn after_error(watched: Arc<Watched>, error: &Error, _: Arc<Context>) -> Action {

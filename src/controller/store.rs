@@ -17,6 +17,8 @@ use crate::upgrade::Resource;
 const FINALIZER: &str = "savegate.dev/attempt";
 const FIELD_MANAGER: &str = "savegate";
 const DEADLINE: Duration = Duration::from_secs(15);
+/// As a JSON tree, each resource takes some 80 KB.
+const PAGE: u32 = 20;
 
 /// A controller reads no resource before it leads, and exits when it stops leading.
 static FIRST_READ: LazyLock<Timestamp> = LazyLock::new(Timestamp::now);
@@ -75,6 +77,13 @@ fn parse(object: &DynamicObject) -> Result<Resource, Error> {
     })
 }
 
+/// Without the bulk that no write needs. The API server keeps managed fields that are left out.
+fn slim(mut object: DynamicObject) -> DynamicObject {
+    object.metadata.managed_fields = None;
+    object.data.as_object_mut().map(|data| data.remove("status"));
+    object
+}
+
 /// Visits every resource whose status can be read, a page at a time.
 pub async fn each(
     client: &Client,
@@ -85,7 +94,7 @@ pub async fn each(
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind()),
         None => Api::all_with(client.clone(), &kind()),
     };
-    let mut page = ListParams::default().limit(100);
+    let mut page = ListParams::default().limit(PAGE);
     loop {
         let list = tokio::time::timeout(DEADLINE, api.list(&page)).await??;
         list.items.iter().filter_map(|object| parse(object).ok()).for_each(|r| visit(&r));
@@ -102,7 +111,7 @@ impl Stored {
         let Some(object) = tokio::time::timeout(DEADLINE, api.get_opt(name)).await?? else {
             return Ok(None);
         };
-        Ok(Some(Self { resource: parse(&object)?, api, object }))
+        Ok(Some(Self { resource: parse(&object)?, api, object: slim(object) }))
     }
 
     pub fn reference(&self) -> ObjectReference {
@@ -114,7 +123,7 @@ impl Stored {
         object.data["status"] = json!(status);
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
         let write = self.api.replace_status(&self.resource.name, &params, &object);
-        self.object = tokio::time::timeout(DEADLINE, write).await??;
+        self.object = slim(tokio::time::timeout(DEADLINE, write).await??);
         self.resource.status = status;
         Ok(())
     }
@@ -134,7 +143,7 @@ impl Stored {
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
         let patch = Patch::Merge(patch);
         let write = self.api.patch(&self.resource.name, &params, &patch);
-        self.object = tokio::time::timeout(DEADLINE, write).await??;
+        self.object = slim(tokio::time::timeout(DEADLINE, write).await??);
         Ok(())
     }
 }
