@@ -142,6 +142,9 @@ pub struct Cluster {
     /// The state backend of the job that was found, as Flink names it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub state_backend: String,
+    /// Where that job keeps its checkpoints.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint_directory: Option<String>,
     /// For how long its REST API may repeat an old answer.
     pub cache_time: Period,
     /// How its workloads stood, for a target that has some.

@@ -104,8 +104,9 @@ impl Examination<'_> {
 
     /// The restore begins by cancelling the failing job, which may take its checkpoints along.
     async fn check_retained(&self, path: &str) -> Result<(), Fault> {
-        let owner = self.attempt.old_job_id.as_ref();
-        let Some(job) = owner.filter(|job| path.contains(&format!("/{job}/chk-"))) else {
+        let (owner, snapshot) =
+            (self.attempt.old_job_id.as_ref(), SnapshotRef::at(path.into(), None));
+        let Some(job) = owner.filter(|job| snapshot.is_checkpoint_of(job)) else {
             return Ok(());
         };
         let flink = self.target.flink()?;

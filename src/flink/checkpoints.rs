@@ -139,6 +139,16 @@ impl Pulse {
     }
 }
 
+/// A job can choose a directory of its own, which only its `latest` checkpoint shows.
+pub fn checkpoint_directory(
+    job_id: &str,
+    latest: Option<&SnapshotRef>,
+    clusters: Option<String>,
+) -> Option<String> {
+    let own = latest.and_then(|it| Some(it.path.rsplit_once("/chk-")?.0.to_owned()));
+    own.or(clusters.map(|root| format!("{}/{job_id}", root.trim_end_matches('/'))))
+}
+
 impl Flink {
     /// Without its failures, which are long to read.
     pub async fn pulse(&self, job: &JobSummary) -> Result<Pulse, Error> {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::checkpoints::{Completed, time};
+use super::checkpoints::{Completed, checkpoint_directory, time};
 use super::{Error, Flink};
 use crate::api::Period;
 
@@ -94,17 +94,14 @@ impl Flink {
             self.statistics(id),
         )?;
         let latest = statistics.and_then(|it| it.latest.completed).map(Completed::from);
-        let path = latest.as_ref().map(|latest| latest.snapshot.path.as_str());
-        let directory = path.and_then(|path| Some(path.rsplit_once("/chk-")?.0.to_owned()));
-        let usual =
-            cluster.checkpoint_root.map(|root| format!("{}/{id}", root.trim_end_matches('/')));
+        let snapshot = latest.as_ref().map(|latest| &latest.snapshot);
         let own_strategy =
             config.as_ref().and_then(|it| it["execution-config"]["restart-strategy"].as_str());
         let own_strategy = own_strategy.filter(|text| !text.starts_with("Cluster level"));
         let mut facts = JobFacts {
             id: id.to_owned(),
             flink_version: cluster.flink_version,
-            checkpoint_directory: directory.or(usual),
+            checkpoint_directory: checkpoint_directory(id, snapshot, cluster.checkpoint_root),
             checkpoint_interval: settings.period(),
             last_checkpoint_id: latest.as_ref().and_then(|it| it.snapshot.checkpoint_id),
             checkpoint_duration: latest.and_then(|latest| latest.duration()),

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use crate::api::{Attempt, Cluster, Finding, Rehearsal, SnapshotRef, Spec, Version};
-use crate::flink::{Failure, Flink, JobSummary};
+use crate::flink::{self, Failure, Flink, JobSummary};
 use crate::probe::{Request, SavedHeaders};
 use crate::storage::{Depth, ErrorKind, Location, Storage};
 use crate::upgrade::{
@@ -13,7 +13,7 @@ use crate::upgrade::{
 pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
     let (settings, jobs) = tokio::try_join!(flink.settings(), flink.jobs())?;
     let mut state_backend = settings.state_backend;
-    let mut findings = Vec::new();
+    let (mut findings, mut checkpoint_directory) = (Vec::new(), None);
     let job = match pick(&jobs, search)? {
         None => {
             // The overview leaves out a job whose JobMaster is slow to answer.
@@ -27,6 +27,8 @@ pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Surve
         }
         Some(job) => {
             state_backend = flink.state_backend(&job.id).await?.or(state_backend);
+            let (latest, root) = (flink.last_checkpoint(&job.id).await?, settings.checkpoint_root);
+            checkpoint_directory = flink::checkpoint_directory(&job.id, latest.as_ref(), root);
             flink.refresh_metrics(&job.id).await;
             findings.extend(keeps_restarting(&flink.failures(&job.id).await?));
             let failing =
@@ -45,6 +47,7 @@ pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Surve
         cluster: Cluster {
             flink_version: settings.flink_version,
             state_backend: state_backend.unwrap_or_default(),
+            checkpoint_directory,
             cache_time: settings.cache_time,
             workloads: None,
         },
@@ -134,10 +137,19 @@ pub async fn stop_view(
         return Ok(view);
     }
     view.last_checkpoint = flink.last_checkpoint(attempt.subject_job_id()).await?;
+    if job == JobState::Missing {
+        view.last_checkpoint = checkpoint_left_behind(storage, attempt).await;
+    }
     if !matches!((job, &view.operation), (JobState::Finished, Operation::Completed(_))) {
         view.written = written_savepoint(storage, attempt).await?;
     }
     Ok(view)
+}
+
+/// What a job that Flink has forgotten left in the store. It shows whether the job ran on after a
+/// stop that failed. A directory that cannot be read must not keep the job down.
+pub async fn checkpoint_left_behind(storage: &Storage, attempt: &Attempt) -> Option<SnapshotRef> {
+    newest_snapshot(storage, attempt.cluster.checkpoint_directory.as_ref()?).await.ok()?
 }
 
 /// The newest savepoint in the stop's directory, which no other stop writes to.
@@ -145,8 +157,12 @@ pub async fn written_savepoint(
     storage: &Storage,
     attempt: &Attempt,
 ) -> Result<Option<SnapshotRef>, Fault> {
+    newest_snapshot(storage, &attempt.stop_directory()).await
+}
+
+async fn newest_snapshot(storage: &Storage, directory: &str) -> Result<Option<SnapshotRef>, Fault> {
     let fault = |error| Fault::of_storage(&error, Code::SavepointUnsound);
-    let directory = Location::parse(&attempt.stop_directory()).map_err(fault)?;
+    let directory = Location::parse(directory).map_err(fault)?;
     let mut found = Vec::new();
     for location in storage.find_snapshots(&directory).await.map_err(fault)? {
         match storage.read_snapshot(&location, Depth::Metadata).await {

@@ -46,7 +46,20 @@ impl Session {
         let version = attempt.version(attempt.role).ok_or_else(|| {
             Fault::lasting(Code::NoPreviousVersion, "The old version is not known.", "Set `from`.")
         })?;
-        Ok((self.uploads().stage(attempt, version).await?, version.clone()))
+        // Before the upload, since uploads may be all that shows a restart. And after it, since a
+        // jar's ID is good only for the JobManager that then answers.
+        self.check_repeat(attempt).await?;
+        let staged = self.uploads().stage(attempt, version).await?;
+        self.check_repeat(attempt).await?;
+        Ok((staged, version.clone()))
+    }
+
+    /// A JobManager that has restarted would not know a second submission for a duplicate.
+    async fn check_repeat(&self, attempt: &Attempt) -> Result<(), Fault> {
+        if attempt.progress.unanswered <= 1 || self.has_kept_its_memory(attempt).await? {
+            return Ok(());
+        }
+        Err(Fault::unavailable(Code::HistoryLost, "The cluster has lost its jobs."))
     }
 }
 

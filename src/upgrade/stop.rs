@@ -127,6 +127,11 @@ fn ended(mut run: Run, view: StopView) -> Decision {
         );
         run = run.with(Finding::warning(Code::StoppedUncleanly, message));
     }
+    if view.job == JobState::Missing {
+        let message = "No later checkpoint was found, but the job's history is lost. If the stop \
+                       failed and the job ran on, what it wrote since is written again.";
+        run = run.with(Finding::warning(Code::OutputMayRepeat, message));
+    }
     run.enter(next)
 }
 

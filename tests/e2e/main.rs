@@ -15,6 +15,7 @@ mod data;
 mod disruptions;
 mod fleet;
 mod large_state;
+mod lost_history;
 mod plain_flink;
 mod policy;
 mod probe;

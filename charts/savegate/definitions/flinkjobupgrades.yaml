@@ -823,6 +823,10 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a length of time such as 90s, 10m or 1h30m
                           rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
+                      checkpointDirectory:
+                        description: Where that job keeps its checkpoints.
+                        nullable: true
+                        type: string
                       flinkVersion:
                         description: The Flink release that it runs.
                         type: string

@@ -170,7 +170,7 @@ impl Target for Apache {
             job: JobState::Missing,
             operation: Operation::Unknown,
             written: running::written_savepoint(&self.targets.storage, attempt).await?,
-            last_checkpoint: None,
+            last_checkpoint: running::checkpoint_left_behind(&self.targets.storage, attempt).await,
             revivable: false,
             revival: Revival::No,
         })

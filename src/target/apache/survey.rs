@@ -90,6 +90,7 @@ fn without_cluster(resource: &Resource) -> Survey {
         cluster: Cluster {
             flink_version: version.trim_start_matches('v').replace('_', "."),
             state_backend: String::new(),
+            checkpoint_directory: None,
             cache_time: CACHE_TIME,
             workloads: None,
         },

@@ -76,6 +76,7 @@ pub fn unknown_cluster() -> Cluster {
     Cluster {
         flink_version: String::new(),
         state_backend: String::new(),
+        checkpoint_directory: None,
         cache_time: USUAL_CACHE_TIME,
         workloads: None,
     }

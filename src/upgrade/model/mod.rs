@@ -15,7 +15,9 @@ use serde_json::json;
 use stateright::{Checker, Model, Property};
 use world::{Event, Message, Release, World};
 
-use super::{Code, Fault, FaultKind, JobState, Observation, Question, Resource, decide, question};
+use super::{
+    Code, Effect, Fault, FaultKind, JobState, Observation, Question, Resource, decide, question,
+};
 use crate::api::{Finding, OnFailure, Period, Phase, Request, Role, Spec, Status, Step, Verb};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -165,6 +167,7 @@ impl Protocol {
                     job: attempt.subject_job_id().to_owned(),
                     new: attempt.role == Role::New,
                     to_standby: attempt.uses_standby(),
+                    is_repeat: attempt.progress.unanswered > 1,
                     confirming: attempt.step == Step::Confirm,
                     savepoint: decision
                         .status
@@ -207,6 +210,13 @@ impl Protocol {
             }
             Action::TargetIsDown => {
                 self.store(state, Observation::Fault(silence(FaultKind::Unavailable)))
+            }
+            Action::Mishap(event @ (Event::JobManagerRestarts | Event::JobManagerFailsOver)) => {
+                // A submission names an upload, which the next JobManager does not have.
+                state
+                    .straggler
+                    .take_if(|it| it.effect == Effect::Start && state.world.pods.is_none());
+                state.world.happen(event);
             }
             Action::Flink(event) | Action::Mishap(event) => state.world.happen(event),
             Action::TimePasses | Action::LimitRunsOut => {
@@ -414,8 +424,13 @@ impl Model for Protocol {
 
 #[test]
 fn the_promises_hold_under_faults() {
-    let faults = std::env::var("SAVEGATE_MODEL_FAULTS").map_or(1, |text| text.parse().unwrap());
-    let checker = Protocol { faults, without: None }.checker().threads(2).spawn_bfs().join();
+    let faults = std::env::var("SAVEGATE_MODEL_FAULTS").map_or(2, |text| text.parse().unwrap());
+    let checker = Protocol { faults, without: None }
+        .checker()
+        .threads(2)
+        .finish_when(stateright::HasDiscoveries::Any)
+        .spawn_bfs()
+        .join();
     println!("{} states with up to {faults} faults", checker.unique_state_count());
     let broken: Vec<_> = checker
         .discoveries()

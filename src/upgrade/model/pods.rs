@@ -39,6 +39,8 @@ impl Pods {
     pub fn receive(&mut self, message: &Message) -> Result<bool, Fault> {
         let before = self.standby;
         self.standby = match (&message.effect, before) {
+            // A pod that is made this late is not taken for the one that was released.
+            (Effect::Standby, Standby::Absent) if self.retired => before,
             (Effect::Standby, Standby::Absent) => Standby::Starting,
             (Effect::Dismiss, Standby::Starting | Standby::Waiting) => Standby::Absent,
             (Effect::Start, Standby::Released) if message.confirming => Standby::Adopted,

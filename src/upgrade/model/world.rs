@@ -71,6 +71,7 @@ pub struct Message {
     pub savepoint: Option<String>,
     pub to_standby: bool,
     pub confirming: bool,
+    pub is_repeat: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -176,14 +177,16 @@ impl World {
             Event::SavepointIsDamaged => self.damaged = true,
             Event::StandbyIsUp => self.pods.iter_mut().for_each(|it| it.standby = Standby::Waiting),
             Event::StandbyIsLost => {
+                let had_job = self.standby() == Standby::Released;
                 self.pods.iter_mut().for_each(|it| it.standby = Standby::Absent);
                 self.jobs
                     .iter_mut()
-                    .filter(|it| it.new)
+                    .filter(|it| it.new && had_job)
                     .for_each(|it| it.state = JobState::Missing);
             }
             Event::OldVersionRevives => {
-                let clash = self.active().next().map(|_| "two versions ran at once");
+                let other = self.jobs[1..].iter().find(|job| job.state.is_active());
+                let clash = other.map(|_| "two versions ran at once");
                 self.breach = self.breach.or(clash);
                 self.jobs[0].state = JobState::Running;
             }
@@ -225,9 +228,18 @@ impl World {
                 }
                 return Ok(());
             }
+            if message.effect == Effect::Start {
+                if known.is_none() {
+                    self.start(message, false);
+                }
+                return Ok(());
+            }
         }
         match (&message.effect, known) {
             (Effect::Start, _) if state != JobState::Missing => return reject("duplicate job"),
+            (Effect::Start, _) if message.is_repeat && self.jobs[0].state == JobState::Missing => {
+                return Err(Fault::unavailable(Code::HistoryLost, "the cluster has lost its jobs"));
+            }
             (Effect::Start, _) if message.new && self.release == Release::IsRejected => {
                 return reject("main() threw");
             }
@@ -277,6 +289,7 @@ impl World {
             cluster: Cluster {
                 flink_version: "2.3.0".to_owned(),
                 state_backend: String::new(),
+                checkpoint_directory: None,
                 cache_time: Period::seconds(3),
                 workloads: None,
             },
@@ -312,8 +325,7 @@ impl World {
                 job: state,
                 operation: operation(self.stop, FINAL),
                 written: (self.written && !state.is_active()).then(|| snapshot(FINAL)),
-                last_checkpoint: (self.overtaken && state != JobState::Missing)
-                    .then(|| snapshot(("s3://state/chk-11", 11))),
+                last_checkpoint: self.overtaken.then(|| snapshot(("s3://state/chk-11", 11))),
                 revivable: self.pods.is_some(),
                 revival: Revival::No,
             }),
@@ -345,6 +357,11 @@ impl World {
                     },
                 }
             }
+            // The workload bears the mark of its start, whatever has become of the job.
+            Step::Start if self.pods.is_some() => Observation::Start {
+                job: if job.is_some() { JobState::Changing } else { JobState::Missing },
+                remembers: true,
+            },
             Step::Start => {
                 let remembers = self.jobs[0].state != JobState::Missing;
                 Observation::Start { job: state, remembers }

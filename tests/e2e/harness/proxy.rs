@@ -10,6 +10,7 @@ pub struct Proxy {
     closed: Arc<AtomicBool>,
 }
 
+#[derive(Clone)]
 pub struct Request {
     pub method: String,
     pub path: String,

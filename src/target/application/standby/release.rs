@@ -1,6 +1,7 @@
 //! From the end of the old job to the start of the new one in its standby.
 
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -51,7 +52,14 @@ pub fn was_released(pod: &Pod) -> bool {
 /// `None` if its pod is gone, and with it the answer.
 pub async fn is_released(app: &Application, attempt: &Attempt) -> Result<Option<bool>, Fault> {
     let workload = app.load().await?.job_manager;
-    Ok(pods_of(app, &workload, attempt.job_id()).await?.first().map(was_released))
+    let pod = pods_of(app, &workload, attempt.job_id()).await?.pop();
+    Ok(pod.and_then(|pod| tells_of_release(&pod, attempt.step_started_at.0)))
+}
+
+/// A request that was long on its way can make a lost pod anew, which knows nothing of the first.
+fn tells_of_release(pod: &Pod, earliest_release: Timestamp) -> Option<bool> {
+    let is_late = pod.creation_timestamp().is_some_and(|time| time.0 > earliest_release);
+    (was_released(pod) || !is_late).then(|| was_released(pod))
 }
 
 /// One write gives the JobManager its savepoint, and the labels by which its Services select it.
@@ -84,4 +92,16 @@ pub async fn release(app: &Application, attempt: &Attempt, savepoint: &str) -> R
 pub fn starts_since_release(pod: &Pod, container: &str) -> i32 {
     let before = pod.annotations().get(RESTARTS).and_then(|count| count.parse().ok()).unwrap_or(0);
     pods::container(pod, container).map_or(0, |it| it.restart_count.saturating_sub(before))
+}
+
+#[test]
+fn a_pod_from_after_the_stop_does_not_prove_that_nothing_was_released() {
+    let told = |created: &str, annotations| {
+        let metadata = json!({"creationTimestamp": created, "annotations": annotations});
+        let pod = serde_json::from_value(json!({"metadata": metadata})).unwrap();
+        tells_of_release(&pod, "2026-01-01T12:00:00Z".parse().unwrap())
+    };
+    assert_eq!(told("2026-01-01T11:59:00Z", json!({})), Some(false));
+    assert_eq!(told("2026-01-01T12:00:05Z", json!({})), None);
+    assert_eq!(told("2026-01-01T12:00:05Z", json!({RELEASE: "false s3://b/a"})), Some(true));
 }
