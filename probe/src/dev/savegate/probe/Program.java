@@ -6,7 +6,6 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
-import java.util.stream.Stream;
 import org.apache.flink.api.dag.Pipeline;
 import org.apache.flink.client.ClientUtils;
 import org.apache.flink.client.program.DefaultPackagedProgramRetriever;
@@ -19,9 +18,6 @@ import org.apache.flink.configuration.CoreOptions;
 import org.apache.flink.configuration.DeploymentOptions;
 import org.apache.flink.configuration.PipelineOptions;
 import org.apache.flink.core.execution.JobClient;
-import org.apache.flink.core.execution.PipelineExecutor;
-import org.apache.flink.core.execution.PipelineExecutorFactory;
-import org.apache.flink.core.execution.PipelineExecutorServiceLoader;
 import org.apache.flink.runtime.entrypoint.ClusterEntrypointUtils;
 import org.apache.flink.runtime.jobgraph.JobGraph;
 import org.apache.flink.streaming.api.graph.StreamGraph;
@@ -36,8 +32,6 @@ final class Program implements AutoCloseable {
             "execution.state-recovery.path",
             "execution.state-recovery.ignore-unclaimed-state",
             "execution.state-recovery.claim-mode");
-
-    private static final String EXECUTOR = "embedded";
 
     /** What the program handed to execute(). The graphs are null for the DataSet API. */
     static final class Job {
@@ -58,7 +52,7 @@ final class Program implements AutoCloseable {
         this.ownJvm = ownJvm;
         configuration = new Configuration(cluster);
         configuration.set(DeploymentOptions.ATTACHED, false);
-        configuration.set(DeploymentOptions.TARGET, EXECUTOR);
+        configuration.set(DeploymentOptions.TARGET, SoleExecutor.NAME);
         configuration.addAll(Configuration.fromMap(request.configuration));
         if (request.parallelism != null) {
             configuration.set(CoreOptions.DEFAULT_PARALLELISM, request.parallelism);
@@ -130,8 +124,7 @@ final class Program implements AutoCloseable {
     }
 
     /** Stands where the executor that submits the job would. */
-    private final class Interceptor
-            implements PipelineExecutorServiceLoader, PipelineExecutorFactory, PipelineExecutor {
+    private final class Interceptor extends SoleExecutor {
         @Override
         public CompletableFuture<JobClient> execute(Pipeline pipeline, Configuration used, ClassLoader loader) {
             Job job = new Job();
@@ -152,31 +145,6 @@ final class Program implements AutoCloseable {
                 Guarded.blockForever();
             }
             throw new Error("Savegate has read the job's graph, and does not run it");
-        }
-
-        @Override
-        public PipelineExecutorFactory getExecutorFactory(Configuration ignored) {
-            return this;
-        }
-
-        @Override
-        public Stream<String> getExecutorNames() {
-            return Stream.of(EXECUTOR);
-        }
-
-        @Override
-        public String getName() {
-            return EXECUTOR;
-        }
-
-        @Override
-        public boolean isCompatibleWith(Configuration ignored) {
-            return true;
-        }
-
-        @Override
-        public PipelineExecutor getExecutor(Configuration ignored) {
-            return this;
         }
     }
 }

@@ -13,13 +13,11 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.stream.Stream;
 import org.apache.flink.api.dag.Pipeline;
 import org.apache.flink.client.deployment.application.FromClasspathEntryClassInformationProvider;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.core.execution.JobClient;
 import org.apache.flink.core.execution.PipelineExecutor;
-import org.apache.flink.core.execution.PipelineExecutorFactory;
 import org.apache.flink.core.execution.PipelineExecutorServiceLoader;
 import org.apache.flink.core.fs.Path;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
@@ -126,7 +124,7 @@ public final class Standby {
     }
 
     /** Stands before the executor that submits the job. */
-    private static final class Hold implements PipelineExecutorServiceLoader, PipelineExecutorFactory, PipelineExecutor {
+    private static final class Hold extends SoleExecutor {
         private final PipelineExecutorServiceLoader flinks;
 
         Hold(PipelineExecutorServiceLoader flinks) {
@@ -143,31 +141,6 @@ public final class Standby {
             restoring.setString("execution.state-recovery.ignore-unclaimed-state", release[0]);
             restoring.setString(PATH_KEY, release[1]);
             return executor.execute(pipeline, restoring, loader);
-        }
-
-        @Override
-        public PipelineExecutorFactory getExecutorFactory(Configuration ignored) {
-            return this;
-        }
-
-        @Override
-        public Stream<String> getExecutorNames() {
-            return flinks.getExecutorNames();
-        }
-
-        @Override
-        public String getName() {
-            return "embedded";
-        }
-
-        @Override
-        public boolean isCompatibleWith(Configuration ignored) {
-            return true;
-        }
-
-        @Override
-        public PipelineExecutor getExecutor(Configuration ignored) {
-            return this;
         }
     }
 }
