@@ -6,6 +6,7 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
+use super::check::setting;
 use super::cluster::{Cluster, FIELD_MANAGER, Failure, Patience, headline};
 use super::output::{self, Format};
 use crate::api::{FlinkJobUpgrade, Status};
@@ -90,11 +91,6 @@ struct Version {
 fn three_names(text: &str) -> Result<[String; 3], &'static str> {
     let names: Vec<_> = text.split(',').map(str::to_owned).collect();
     names.try_into().map_err(|_| "give three names with commas between them")
-}
-
-fn setting(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
 }
 
 impl Upgrade {

@@ -12,6 +12,8 @@ use crate::api::{Finding, Period, Phase, Purpose, Role, Step, Version};
 const STRAGGLER_TIME: Period = Period::seconds(180);
 /// Questions would hold up the JobManager's main thread while it deploys the tasks.
 const HEAD_START: Duration = Duration::from_millis(200);
+/// A JVM that has run no job yet takes longer, and so do its answers.
+const STANDBY_HEAD_START: Duration = Duration::from_millis(1500);
 
 pub fn verify(run: Run, observation: Observation) -> Decision {
     match observation {
@@ -101,7 +103,10 @@ fn missing(mut run: Run, remembers: bool) -> Decision {
         }
         None if run.is_aborted() && !in_doubt => rollback::never_started(run.with_abort()),
         None if run.is_overdue() => timed_out(run, None),
-        None => Decision { wait: Some(HEAD_START), ..run.request(Effect::Start) },
+        None => {
+            let wait = if run.attempt.uses_standby() { STANDBY_HEAD_START } else { HEAD_START };
+            Decision { wait: Some(wait), ..run.request(Effect::Start) }
+        }
     }
 }
 

@@ -130,3 +130,16 @@ fn a_standby_that_is_lost_after_the_stop_costs_only_time(t: &Node) {
     t.output.assert_continuous(&["v1", "v2"]);
     assert_nothing_is_left(t);
 }
+
+on_node!(an_old_version_that_is_scaled_up_before_the_adoption_never_runs, matrix());
+fn an_old_version_that_is_scaled_up_before_the_adoption_never_runs(t: &Node) {
+    Manifests::new(t).start(t);
+    t.output.wait_for_more("v1");
+    let upgrade = t.apply(&spec(json!({"image": "localhost/flink:2.3-v2"})));
+    upgrade.wait_until("the release", |it| it.phase() == "Restoring" || it.phase() == "Confirming");
+    // As a GitOps tool would. It fails if the Deployments have their new templates already.
+    must(t.kubectl(&["scale", JOB_MANAGER, TASK_MANAGER, "--current-replicas=0", "--replicas=1"]));
+    upgrade.wait_for("Succeeded");
+    assert_adopted(t);
+    t.output.assert_continuous(&["v1", "v2"]);
+}
