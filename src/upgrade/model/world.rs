@@ -221,6 +221,10 @@ impl World {
                 self.jobs[0].state = JobState::Finished;
                 return Ok(());
             }
+            // A late stop of a revived job writes a savepoint of its own, and leaves ours as it is.
+            if message.effect == Effect::Stop && pods.may_revive {
+                return Ok(());
+            }
             let is_release = message.effect == Effect::Start && message.to_standby;
             if is_release || matches!(message.effect, Effect::Standby | Effect::Dismiss) {
                 if pods.receive(message)? {
