@@ -68,6 +68,7 @@ slow_e2e = cargo test --locked --test e2e --no-run && \
 sweep: rust
 	cargo test --locked --test e2e --no-run
 	SWEEP='$(or $(SWEEP),all)' e2e/stack.sh run cargo test --locked --test e2e -- --nocapture sweep::
+	$(if $(SWEEP),,$(MAKE) sweep-standby)
 
 sweep-standby: rust
 	$(MAKE) e2e-node ONLY='--nocapture sweep::standby'

@@ -830,6 +830,10 @@ spec:
                       flinkVersion:
                         description: The Flink release that it runs.
                         type: string
+                      incarnation:
+                        description: What tells this JobManager from the next, where its uploads would outlast it.
+                        nullable: true
+                        type: string
                       stateBackend:
                         description: The state backend of the job that was found, as Flink names it.
                         type: string
@@ -997,6 +1001,11 @@ spec:
                   rollbackJobId:
                     description: The ID under which the old version starts again in a rollback.
                     type: string
+                  secondTrial:
+                    description: >-
+                      Whether the trial is a second, canonical one, because the first lacked the
+                      job's timers.
+                    type: boolean
                   standbyJobId:
                     description: >-
                       The job ID of the pods that were started before the stop. If they were given

@@ -20,16 +20,34 @@ mod api {
     mod bound;
     mod finding;
     mod period;
+    mod request;
 
     pub use bound::{Bound, Reach};
     pub(crate) use finding::codes;
     pub use finding::{Finding, Severity, Waiver};
     pub use period::Period;
+    pub use request::Request;
+
+    // Only the answer to a request holds one.
+    type SnapshotRef = ();
 }
 
 #[path = "../../src/connector/kafka"]
 mod kafka {
+    pub mod challenge;
     pub mod wire;
+}
+
+#[path = "../../src/target"]
+mod target {
+    pub mod redact;
+
+    pub mod application {
+        pub mod command;
+        mod side;
+
+        pub use side::Side;
+    }
 }
 
 #[path = "../../src/flink"]

@@ -2,15 +2,20 @@
 
 use std::sync::LazyLock;
 
+use serde_json::json;
 use url::Url;
 
-use crate::api::Period;
+use crate::api::{Period, Request};
 use crate::flink::text::{flink_millis, root_cause};
 use crate::gate::{self, Backend, Case, Format, Report};
+use crate::kafka::challenge::Challenge;
 use crate::kafka::wire;
 use crate::savepoint::{Connectors, Cursor, HeaderKind, Metadata, Snapshot};
 use crate::serialization;
 use crate::storage::{Access, Location};
+use crate::target::application::Side;
+use crate::target::application::command::{self, CommandLine, SAVEPOINT as FROM_SAVEPOINT};
+use crate::target::redact::without_values;
 
 /// The savepoint that the seed of `report` was made against.
 static SAVEPOINT: LazyLock<Snapshot> = LazyLock::new(|| {
@@ -110,4 +115,28 @@ pub fn duration(text: &str) {
 pub fn stack_trace(text: &str) {
     let cause = root_cause(text);
     assert!(cause.len() <= 1024 && !cause.contains('\n'));
+}
+
+/// A container's arguments, one to a line.
+pub fn command_line(text: &str) {
+    let arguments: Vec<_> = text.split('\n').collect();
+    for flink_1 in [false, true] {
+        let mut template = json!({"spec": {"containers": [{"name": "flink", "args": arguments}]}});
+        let Some(mut line) = CommandLine::find(&template, Side::JobManager, flink_1) else {
+            return;
+        };
+        line.entry();
+        line.options.insert(FROM_SAVEPOINT, "s3://state/savepoint".into());
+        line.write_to(&mut template);
+        // No argument of the user's may hide the savepoint, or become an option.
+        assert_eq!(CommandLine::find(&template, Side::JobManager, flink_1), Some(line));
+    }
+    command::literal(text);
+}
+
+/// A request's annotation, a SCRAM challenge, or an error of the API server.
+pub fn message(text: &str) {
+    assert!(Request::parse(text).is_none_or(|request| request.to_string() == text));
+    assert!(Challenge::parse(text, "nonce").is_none_or(|it| it.rounds.get() <= 16384));
+    assert!(without_values(text).len() <= text.len());
 }

@@ -83,6 +83,9 @@ pub struct Attempt {
     /// How many checkpoints were to stand in for the trial savepoint, and could not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unfit_checkpoints: i32,
+    /// Whether the trial is a second, canonical one, because the first lacked the job's timers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub second_trial: bool,
     /// What the current step has done and seen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: StepProgress,
@@ -145,6 +148,9 @@ pub struct Cluster {
     /// Where that job keeps its checkpoints.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint_directory: Option<String>,
+    /// What tells this JobManager from the next, where its uploads would outlast it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incarnation: Option<String>,
     /// For how long its REST API may repeat an old answer.
     pub cache_time: Period,
     /// How its workloads stood, for a target that has some.

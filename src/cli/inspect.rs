@@ -1,5 +1,6 @@
 //! `savegate inspect`: what a snapshot holds, and whether it is whole.
 
+use std::collections::HashMap;
 use std::process::ExitCode;
 
 use serde::{Serialize, Serializer};
@@ -103,10 +104,10 @@ impl<'a> Report<'a> {
     }
 
     fn connector_rows(&self) -> Vec<[String; 3]> {
+        let labels: HashMap<_, _> = self.operators.iter().map(|it| (it.id, it.label())).collect();
         let row = |id: OperatorId, subtask: Option<i32>, what: String| {
-            let operator = self.operators.iter().find(|operator| operator.id == id);
             let subtask = subtask.map_or("-".into(), |index| index.to_string());
-            [operator.map(Operator::label).unwrap_or_default(), subtask, what]
+            [labels.get(&id).cloned().unwrap_or_default(), subtask, what]
         };
         let Connectors { source_positions, sink_commits, unknown_connectors } = self.connectors;
         let positions = source_positions.iter().map(|it| {

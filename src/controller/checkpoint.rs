@@ -16,8 +16,7 @@ const OLDEST: SignedDuration = SignedDuration::from_mins(15);
 pub async fn find(flink: &Flink, storage: &Storage, attempt: &Attempt) -> Option<SnapshotRef> {
     let job = attempt.subject_job_id();
     let (checkpoint, bytes) = flink.last_checkpoint_with_size(job).await.ok()??;
-    let age = Timestamp::now().duration_since(checkpoint.taken_at.as_ref()?.0);
-    if bytes < LARGE_STATE_BYTES || age > OLDEST || !checkpoint.is_checkpoint_of(job) {
+    if !is_candidate(&checkpoint, bytes, job, Timestamp::now()) {
         return None;
     }
     let location = Location::parse(&checkpoint.path).ok()?;
@@ -33,7 +32,27 @@ pub async fn find(flink: &Flink, storage: &Storage, attempt: &Attempt) -> Option
     loaded.snapshot.operators.iter().all(is_as_in_a_savepoint).then_some(checkpoint)
 }
 
+fn is_candidate(checkpoint: &SnapshotRef, bytes: u64, job: &str, now: Timestamp) -> bool {
+    let is_recent =
+        checkpoint.taken_at.as_ref().is_some_and(|at| now.duration_since(at.0) <= OLDEST);
+    bytes >= LARGE_STATE_BYTES && is_recent && checkpoint.is_checkpoint_of(job)
+}
+
 /// Records in flight and a changelog are not in a savepoint, and would change the gate's findings.
 fn is_as_in_a_savepoint(operator: &SavedOperator) -> bool {
     !operator.has_channel_state && operator.keyed_states_complete
+}
+
+#[test]
+fn only_a_large_and_recent_checkpoint_of_the_job_is_a_candidate() {
+    let now = Timestamp::constant(1_800_000_000, 0);
+    let candidate = |path: &str, mebibytes: u64, minutes| {
+        let taken_at = serde_json::json!(now - SignedDuration::from_mins(minutes));
+        let checkpoint = SnapshotRef::at(path.into(), serde_json::from_value(taken_at).unwrap());
+        is_candidate(&checkpoint, mebibytes << 20, "job", now)
+    };
+    assert!(candidate("s3://state/job/chk-7", 64, 15));
+    assert!(!candidate("s3://state/job/chk-7", 63, 15));
+    assert!(!candidate("s3://state/job/chk-7", 64, 16));
+    assert!(!candidate("s3://state/other/chk-7", 64, 15));
 }

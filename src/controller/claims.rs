@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use super::{lock, store};
-use crate::api::{Attempt, Version};
+use crate::api::{Attempt, Spec, Version};
 use crate::upgrade::Resource;
 
 pub struct Claims {
@@ -16,8 +16,8 @@ pub struct Claims {
 
 #[derive(Default)]
 struct Entry {
-    /// Whether the resource has one of the places for concurrent upgrades.
-    active: bool,
+    /// The cluster on which the resource has one of the places for concurrent upgrades.
+    place: Option<String>,
     /// The names by which the job of an attempt under way is known.
     held: Vec<String>,
     /// A job that the resource started, with its version.
@@ -39,16 +39,31 @@ fn held_by(attempt: &Attempt) -> Vec<String> {
     names(&attempt.claim, attempt.inputs.target.shares_cluster(), ids)
 }
 
+/// Only a session target says which resources share a cluster before anything is asked.
+fn cluster_of(resource: &Resource, spec: &Spec) -> String {
+    match spec.target.session.as_ref().map(|session| (&session.url, &session.service)) {
+        Some((Some(url), _)) => url.clone(),
+        Some((_, Some(service))) => format!("service {}", store::key(&resource.namespace, service)),
+        _ => store::key_of(resource),
+    }
+}
+
+/// One cluster leaves a fifth of the places to the others, in case its attempts all hang.
+fn has_place(taken: &[&str], cluster: &str, most: usize) -> bool {
+    taken.len() < most && taken.iter().filter(|it| **it == cluster).count() < most - most / 5
+}
+
 impl Claims {
     pub fn new(most_concurrent: usize) -> Self {
         Self { entries: Mutex::default(), most_concurrent }
     }
 
     /// Takes a place, if one is free, until the resource is next noted.
-    pub fn reserve(&self, resource: &Resource) -> bool {
-        let mut entries = lock(&self.entries);
-        let free = entries.values().filter(|entry| entry.active).count() < self.most_concurrent;
-        entries.entry(store::key_of(resource)).or_default().active = free;
+    pub fn reserve(&self, resource: &Resource, spec: &Spec) -> bool {
+        let (mut entries, cluster) = (lock(&self.entries), cluster_of(resource, spec));
+        let taken: Vec<_> = entries.values().filter_map(|entry| entry.place.as_deref()).collect();
+        let free = has_place(&taken, &cluster, self.most_concurrent);
+        entries.entry(store::key_of(resource)).or_default().place = free.then_some(cluster);
         free
     }
 
@@ -56,7 +71,7 @@ impl Claims {
         let status = &resource.status;
         let version = status.job.as_ref().and_then(|job| job.version.clone());
         let entry = Entry {
-            active: status.attempt.is_some(),
+            place: status.attempt.as_ref().map(|attempt| cluster_of(resource, &attempt.inputs)),
             held: status.attempt.as_ref().map(held_by).unwrap_or_default(),
             started: status.job_id.clone().zip(version),
         };
@@ -107,4 +122,13 @@ impl Claims {
     pub fn forget(&self, key: &str) {
         lock(&self.entries).remove(key);
     }
+}
+
+#[test]
+fn no_cluster_takes_all_of_five_places() {
+    assert!(has_place(&["a"; 3], "a", 5));
+    assert!(!has_place(&["a"; 4], "a", 5));
+    assert!(has_place(&["a"; 4], "b", 5));
+    assert!(!has_place(&["a", "a", "a", "a", "b"], "c", 5));
+    assert!(has_place(&[], "a", 1));
 }

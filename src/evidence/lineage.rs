@@ -1,6 +1,6 @@
 //! A record as OpenLineage events.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -92,6 +92,12 @@ fn own_facet(mut fields: Value) -> Value {
 }
 
 fn kafka_datasets(record: &Record, sources: bool) -> Vec<Value> {
+    // A source that subscribes by pattern shows its topics only in its state.
+    let mut saved: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for held in record.snapshot.iter().flat_map(|it| &it.connectors.source_positions) {
+        let topic = held.item.partition().map(|(topic, _)| topic);
+        saved.entry(held.operator.to_string()).or_default().extend(topic);
+    }
     let mut datasets = BTreeSet::new();
     for connector in record.connectors.iter().filter(|it| it.is_source == sources) {
         let ConnectorFacts { servers: Some(servers), topics, operator, .. } = connector else {
@@ -99,11 +105,8 @@ fn kafka_datasets(record: &Record, sources: bool) -> Vec<Value> {
         };
         let first = servers.split([',', ';']).next().unwrap_or_default().trim();
         let namespace = format!("kafka://{}", first.rsplit("://").next().unwrap_or(first));
-        // A source that subscribes by pattern shows its topics only in its state.
-        let positions = record.snapshot.iter().flat_map(|it| &it.connectors.source_positions);
-        let own = positions.filter(|held| held.operator.to_string() == *operator);
-        let saved = own.filter_map(|held| Some(held.item.partition()?.0));
-        let names = topics.iter().map(String::as_str).chain(saved);
+        let own = saved.get(operator).into_iter().flatten().copied();
+        let names = topics.iter().map(String::as_str).chain(own);
         datasets.extend(names.map(|name| (namespace.clone(), name)));
     }
     datasets.iter().map(|(namespace, name)| json!({"namespace": namespace, "name": name})).collect()

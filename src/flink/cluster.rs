@@ -20,6 +20,8 @@ pub struct Settings {
     pub ha_directory: Option<String>,
     /// Whether its scheduler runs a job with fewer slots than it asks for.
     pub adaptive: bool,
+    /// The JobManager's own temporary directory, new at each start, if it keeps uploads elsewhere.
+    pub incarnation: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +75,8 @@ impl Flink {
                 "application-result-store.storage-path",
             ])
             .and(first(&["high-availability.storageDir"])),
+            incarnation: first(&["web.upload.dir", "jobmanager.web.upload.dir"])
+                .and(first(&["web.tmpdir"])),
             adaptive: first(&["scheduler-mode", "jobmanager.scheduler"]).is_some_and(|kind| {
                 ["reactive", "adaptive"].contains(&kind.to_lowercase().as_str())
             }),

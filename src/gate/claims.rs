@@ -1,22 +1,26 @@
 //! Saved state that Flink hands to no operator, or not to the intended one.
 
-use super::upgrade::{Handover, Owner, Upgrade, is_sql, operators};
+use super::upgrade::{Handover, Owner, Upgrade, is_sql};
 use super::waivers::{Objection, covers};
 use super::{Code, Operator, identity, words};
 use crate::api::Finding;
 use crate::savepoint::OperatorId;
 
+/// A search for an operator's successor reads the whole job, and only adds a name to the advice.
+const MOST_SEARCHES: usize = 100;
+
 pub fn unclaimed_operators(upgrade: &Upgrade) -> Vec<Objection> {
     let orphans = upgrade.stateful().filter(|owner| upgrade.heirs(owner.saved.id).is_empty());
-    let object = |owner: Owner| {
-        let finding = match holder_of_id(upgrade, &owner) {
+    let object = |(index, owner): (usize, Owner)| {
+        let finding = match upgrade.new_operator(owner.saved.id) {
             Some(holder) => shadowed(&owner, holder),
-            None => missing(upgrade, &owner),
+            None if index < MOST_SEARCHES => missing(&owner, identity::successor(upgrade, &owner)),
+            None => missing(&owner, None),
         };
         let what = format!("operator {}, with {}", owner.label(), owner.holdings());
         Objection::loss(finding, owner.saved.id, what)
     };
-    orphans.map(object).collect()
+    orphans.enumerate().map(object).collect()
 }
 
 /// The only condition under which Flink may be told to skip state.
@@ -25,22 +29,17 @@ pub fn all_unclaimed_are_waived(upgrade: &Upgrade) -> bool {
         |owner: Owner| upgrade.waivers.iter().any(|waiver| covers(waiver, owner.saved.id, None));
     let mut unclaimed = (upgrade.stateful())
         .filter(|owner| upgrade.heirs(owner.saved.id).is_empty())
-        .filter(|owner| holder_of_id(upgrade, owner).is_none())
+        .filter(|owner| upgrade.new_operator(owner.saved.id).is_none())
         .peekable();
     unclaimed.peek().is_some() && unclaimed.all(is_waived)
 }
 
-fn holder_of_id<'a>(upgrade: &Upgrade<'a>, owner: &Owner) -> Option<&'a Operator> {
-    operators(upgrade.new).find(|operator| operator.id == owner.saved.id)
-}
-
-fn missing(upgrade: &Upgrade, owner: &Owner) -> Finding {
+fn missing(owner: &Owner, successor: Option<&Operator>) -> Finding {
     let message = format!(
         "The new version has no operator for the state of {}, so Flink would reject it. At stake: {}.",
         owner.label(),
         owner.holdings()
     );
-    let successor = identity::successor(upgrade, owner);
     let keep = if successor.or(owner.old).is_some_and(is_sql) {
         words::COMPILED_PLAN.to_owned()
     } else {

@@ -1,8 +1,9 @@
 //! Whether the systems around a job still fit a snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
+use super::upgrade::operators;
 use super::{Code, Description, Operator};
 use crate::api::{Finding, Period, Severity};
 use crate::savepoint::{Commit, Connectors, OperatorId, Position, Snapshot};
@@ -83,9 +84,15 @@ pub fn judge_data(case: &DataCase) -> Vec<Finding> {
     [findings, dropped_topics(case), transaction_timeouts(case), tables(case)].concat()
 }
 
-fn claimant(job: &Description, id: OperatorId) -> Option<&Operator> {
-    let mut operators = job.vertices.iter().flat_map(|vertex| &vertex.operators);
-    operators.find(|operator| operator.id == id || operator.uid_hash == Some(id))
+/// The first operator that would take the state under each ID.
+fn claimants(job: &Description) -> HashMap<OperatorId, &Operator> {
+    let mut claimants = HashMap::new();
+    for operator in operators(job) {
+        for id in operator.uid_hash.into_iter().chain([operator.id]) {
+            claimants.entry(id).or_insert(operator);
+        }
+    }
+    claimants
 }
 
 fn about(id: OperatorId, finding: Finding) -> Finding {
@@ -111,11 +118,12 @@ enum Misfit {
 
 fn offsets(case: &DataCase) -> Vec<Finding> {
     let mut misfits: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    let claimed = case.new.map(claimants);
     for held in &case.connectors.source_positions {
         let Position::Kafka { topic, partition, next_offset: next, .. } = &held.item else {
             continue;
         };
-        if case.new.is_some_and(|new| claimant(new, held.operator).is_none()) {
+        if claimed.as_ref().is_some_and(|claimed| !claimed.contains_key(&held.operator)) {
             continue;
         }
         let key = (topic.clone(), *partition);
@@ -177,12 +185,17 @@ fn offset_finding(misfit: Misfit, partitions: &str) -> Finding {
 }
 
 fn dropped_topics(case: &DataCase) -> Vec<Finding> {
+    let listed: HashMap<OperatorId, HashSet<&str>> = (case.new.into_iter().flat_map(claimants))
+        .filter_map(|(id, source)| {
+            let topics = source.connector.as_ref()?.topics.as_ref()?;
+            Some((id, topics.iter().map(String::as_str).collect()))
+        })
+        .collect();
     let mut dropped = BTreeSet::new();
     for held in &case.connectors.source_positions {
-        let source = case.new.and_then(|new| claimant(new, held.operator));
-        let listed = source.and_then(|source| source.connector.as_ref()?.topics.as_ref());
-        if let (Some(listed), Some((topic, _))) = (listed, held.item.partition())
-            && !listed.iter().any(|name| name == topic)
+        if let (Some(listed), Some((topic, _))) =
+            (listed.get(&held.operator), held.item.partition())
+            && !listed.contains(topic)
         {
             dropped.insert((held.operator, topic));
         }
@@ -242,9 +255,8 @@ fn transaction_timeouts(case: &DataCase) -> Vec<Finding> {
     let Moment::BeforeStop { expected_downtime, longest_downtime } = case.moment else {
         return Vec::new();
     };
-    let vertices = case.old.or(case.new).into_iter().flat_map(|job| &job.vertices);
-    let sinks =
-        vertices.flat_map(|vertex| &vertex.operators).filter_map(|it| it.connector.as_ref());
+    let running = case.old.or(case.new).into_iter().flat_map(operators);
+    let sinks = running.filter_map(|it| it.connector.as_ref());
     let shortest = sinks.filter_map(|sink| sink.transaction_timeout_millis).min();
     let finding = |timeout: Period| {
         let (severity, downtime) = match () {
@@ -266,7 +278,7 @@ fn transaction_timeouts(case: &DataCase) -> Vec<Finding> {
     };
     let mut findings = Vec::from_iter(shortest.map(Period::millis).and_then(finding));
     // The upgrade that raises the timeout has to be possible.
-    let new = case.new.into_iter().flat_map(|job| &job.vertices).flat_map(|it| &it.operators);
+    let new = case.new.into_iter().flat_map(operators);
     let next = new.filter_map(|it| it.connector.as_ref()?.transaction_timeout_millis).min();
     if next.is_none_or(|next| Some(next) > shortest) {
         findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);

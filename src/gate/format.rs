@@ -39,6 +39,14 @@ pub fn choose_format(
     if needed && only_native(&upgrade).is_none() { Format::Canonical } else { Format::Native }
 }
 
+/// Whether the final savepoint will hold timers that this trial savepoint has left out.
+pub fn trial_lacks_timers(case: &Case) -> bool {
+    case.format == Some(Format::Canonical)
+        && case.snapshot.kind == Some(SnapshotKind::NativeSavepoint)
+        && described(case.new)
+            .is_some_and(|new| !without_timers(&Upgrade::new(case, new)).is_empty())
+}
+
 pub fn fails_the_running_job(upgrade: &Upgrade) -> Option<Finding> {
     let already_taken = upgrade.snapshot.kind == Some(SnapshotKind::CanonicalSavepoint);
     if upgrade.format != Some(Format::Canonical) || already_taken {

@@ -46,6 +46,10 @@ fn moved_by_class<'a>(upgrade: &Upgrade<'a>, handover: &Handover) -> Option<&'a 
         let same_class = same_class(old, new);
         (same_class, same_class && heir.uid.is_none() && same_name(&old.name, &new.name))
     };
+    // The usual case needs no search: nothing could fit better.
+    if fit(old, heir) == (true, heir.uid.is_none()) {
+        return None;
+    }
     operators(upgrade.new).filter(|other| fit(old, other) > fit(old, heir)).find(|other| {
         let inherited = upgrade.inheritance(other).map(|saved| upgrade.owner(saved));
         match inherited.and_then(|owner| Some((owner.saved.has_state, owner.old?))) {
@@ -79,7 +83,8 @@ fn moved_by_name<'a>(upgrade: &Upgrade<'a>, handover: &Handover) -> Option<&'a O
 /// The heir has no use for any of the states, and another operator declares them all.
 fn moved_by_state<'a>(upgrade: &Upgrade<'a>, handover: &Handover) -> Option<&'a Operator> {
     let Handover { owner, heir } = handover;
-    if is_pinned(heir) || heir.unchecked.is_some() || owner.states().any(|(s, _)| uses(heir, s)) {
+    let is_content = owner.states().next().is_none() || owner.states().any(|(s, _)| uses(heir, s));
+    if is_pinned(heir) || heir.unchecked.is_some() || is_content {
         return None;
     }
     operators(upgrade.new)

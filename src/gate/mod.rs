@@ -23,7 +23,7 @@ mod words;
 pub use comparison::{Comparison, compare};
 pub use data::*;
 pub use description::*;
-pub use format::{Format, choose_format};
+pub use format::{Format, choose_format, trial_lacks_timers};
 pub use settings::restore_settings;
 
 use crate::api::{Finding, Waiver};

@@ -17,6 +17,7 @@ pub struct Upgrade<'a> {
     pub old_is_doubtful: bool,
     saved: HashMap<OperatorId, &'a SavedOperator>,
     old_operators: HashMap<OperatorId, &'a Operator>,
+    new_operators: HashMap<OperatorId, &'a Operator>,
     heirs: HashMap<OperatorId, Vec<&'a Operator>>,
 }
 
@@ -50,6 +51,7 @@ impl<'a> Upgrade<'a> {
             old_is_doubtful: false,
             saved: case.snapshot.operators.iter().map(|saved| (saved.id, saved)).collect(),
             old_operators: old_operators.map(|operator| (operator.id, operator)).collect(),
+            new_operators: operators(new).map(|operator| (operator.id, operator)).collect(),
             heirs: HashMap::new(),
         };
         for operator in operators(new) {
@@ -64,6 +66,10 @@ impl<'a> Upgrade<'a> {
 
     pub fn saved(&self, id: OperatorId) -> Option<&'a SavedOperator> {
         self.saved.get(&id).copied()
+    }
+
+    pub fn new_operator(&self, id: OperatorId) -> Option<&'a Operator> {
+        self.new_operators.get(&id).copied()
     }
 
     /// What Flink gives this operator: the entry under its uid hash, else that under its ID.

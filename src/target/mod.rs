@@ -10,6 +10,7 @@ mod objects;
 mod pod_progress;
 mod pods;
 mod probe_job;
+mod redact;
 mod running;
 mod session;
 mod surroundings;

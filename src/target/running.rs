@@ -1,6 +1,7 @@
 //! What every target learns about a running job from Flink and the store.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use crate::api::{Attempt, Cluster, Finding, Rehearsal, SnapshotRef, Spec, Version};
 use crate::flink::{self, Failure, Flink, JobSummary};
@@ -9,6 +10,9 @@ use crate::storage::{Depth, ErrorKind, Location, Storage};
 use crate::upgrade::{
     Code, Fault, FoundJob, JobState, Operation, Revival, Search, StopView, Survey,
 };
+
+/// Between the store and the controller.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
     let (settings, jobs) = tokio::try_join!(flink.settings(), flink.jobs())?;
@@ -48,6 +52,7 @@ pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Surve
             flink_version: settings.flink_version,
             state_backend: state_backend.unwrap_or_default(),
             checkpoint_directory,
+            incarnation: settings.incarnation,
             cache_time: settings.cache_time,
             workloads: None,
         },
@@ -129,17 +134,17 @@ pub async fn stop_view(
         job,
         operation,
         written: None,
-        last_checkpoint: None,
+        last_checkpoint: Ok(None),
         revivable: false,
         revival: Revival::No,
     };
     if job.is_active() {
         return Ok(view);
     }
-    view.last_checkpoint = flink.last_checkpoint(attempt.subject_job_id()).await?;
-    if job == JobState::Missing {
-        view.last_checkpoint = checkpoint_left_behind(storage, attempt).await;
-    }
+    view.last_checkpoint = match job {
+        JobState::Missing => checkpoint_left_behind(storage, attempt).await,
+        _ => Ok(flink.last_checkpoint(attempt.subject_job_id()).await?),
+    };
     if !matches!((job, &view.operation), (JobState::Finished, Operation::Completed(_))) {
         view.written = written_savepoint(storage, attempt).await?;
     }
@@ -147,9 +152,16 @@ pub async fn stop_view(
 }
 
 /// What a job that Flink has forgotten left in the store. It shows whether the job ran on after a
-/// stop that failed. A directory that cannot be read must not keep the job down.
-pub async fn checkpoint_left_behind(storage: &Storage, attempt: &Attempt) -> Option<SnapshotRef> {
-    newest_snapshot(storage, attempt.cluster.checkpoint_directory.as_ref()?).await.ok()?
+/// stop that failed. An earlier run under the same job ID may have left higher numbers there.
+pub async fn checkpoint_left_behind(
+    storage: &Storage,
+    attempt: &Attempt,
+) -> Result<Option<SnapshotRef>, Fault> {
+    let directory = attempt.cluster.checkpoint_directory.as_ref().ok_or_else(|| {
+        Fault::lasting(Code::HistoryLost, "Their directory is not known.", "Check the output.")
+    })?;
+    let found = snapshots_in(storage, directory).await?;
+    Ok(newest_since(found, attempt.started_at.0 - CLOCK_SKEW))
 }
 
 /// The newest savepoint in the stop's directory, which no other stop writes to.
@@ -157,23 +169,33 @@ pub async fn written_savepoint(
     storage: &Storage,
     attempt: &Attempt,
 ) -> Result<Option<SnapshotRef>, Fault> {
-    newest_snapshot(storage, &attempt.stop_directory()).await
+    Ok(newest_since(snapshots_in(storage, &attempt.stop_directory()).await?, Timestamp::MIN))
 }
 
-async fn newest_snapshot(storage: &Storage, directory: &str) -> Result<Option<SnapshotRef>, Fault> {
+fn newest_since(snapshots: Vec<SnapshotRef>, earliest: Timestamp) -> Option<SnapshotRef> {
+    let is_recent = |it: &SnapshotRef| it.taken_at.as_ref().is_none_or(|at| at.0 >= earliest);
+    snapshots.into_iter().filter(is_recent).max_by_key(|it| it.checkpoint_id)
+}
+
+async fn snapshots_in(storage: &Storage, directory: &str) -> Result<Vec<SnapshotRef>, Fault> {
     let fault = |error| Fault::of_storage(&error, Code::SavepointUnsound);
     let directory = Location::parse(directory).map_err(fault)?;
     let mut found = Vec::new();
     for location in storage.find_snapshots(&directory).await.map_err(fault)? {
         match storage.read_snapshot(&location, Depth::Metadata).await {
-            Ok(loaded) => found.push((loaded.snapshot.checkpoint_id, location.to_string())),
+            Ok(loaded) => {
+                let written = loaded.written.and_then(|time| Timestamp::try_from(time).ok());
+                let snapshot = SnapshotRef::at(location.to_string(), written.map(MicroTime));
+                found.push(SnapshotRef {
+                    checkpoint_id: Some(loaded.snapshot.checkpoint_id),
+                    ..snapshot
+                });
+            }
             Err(error) if matches!(error.kind(), ErrorKind::Unsound | ErrorKind::NotFound) => {}
             Err(error) => return Err(fault(error)),
         }
     }
-    let newest = found.into_iter().max();
-    Ok(newest
-        .map(|(id, path)| SnapshotRef { checkpoint_id: Some(id), ..SnapshotRef::at(path, None) }))
+    Ok(found)
 }
 
 /// What to ask the probe about a version, short of where its jar is.
@@ -199,3 +221,15 @@ pub fn probe_request(attempt: &Attempt, version: &Version, saved: &SavedHeaders)
 const LEAST_PROBE_TIME: std::time::Duration = std::time::Duration::from_secs(30);
 /// Below the deadline of a submission, so that a `main()` too slow for that is refused first.
 const MOST_PROBE_TIME: std::time::Duration = std::time::Duration::from_secs(150);
+
+#[test]
+fn a_checkpoint_of_an_earlier_run_is_passed_over_whatever_its_number() {
+    let time = |second| Timestamp::constant(second, 0);
+    let checkpoint = |id, second| SnapshotRef {
+        checkpoint_id: Some(id),
+        ..SnapshotRef::at(format!("s3://state/job/chk-{id}"), Some(MicroTime(time(second))))
+    };
+    let found = vec![checkpoint(500, 10), checkpoint(42, 30), checkpoint(41, 20)];
+    assert_eq!(newest_since(found.clone(), time(20)), Some(checkpoint(42, 30)));
+    assert_eq!(newest_since(found, time(31)), None);
+}

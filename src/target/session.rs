@@ -37,7 +37,12 @@ impl Session {
 
     /// Whether the JobManager still has something from before the submission.
     async fn has_kept_its_memory(&self, attempt: &Attempt) -> Result<bool, Fault> {
-        let Some(old) = &attempt.old_job_id else { return self.uploads().has_any(attempt).await };
+        let Some(old) = &attempt.old_job_id else {
+            let surveyed = &attempt.cluster.incarnation;
+            let is_same =
+                surveyed.is_none() || self.flink.settings().await?.incarnation == *surveyed;
+            return Ok(is_same && self.uploads().has_any(attempt).await?);
+        };
         let known = async |id| self.flink.job_state(id).await.map(|job| job != JobState::Missing);
         Ok(known(old).await? || known(&attempt.new_job_id).await?)
     }

@@ -89,8 +89,9 @@ impl Targets {
 }
 
 fn partitions(cluster: &KafkaAccess, saved: &Connectors) -> BTreeSet<Partition> {
+    let listed: BTreeSet<&str> = cluster.topics.iter().map(String::as_str).collect();
     let all = saved.source_positions.iter().filter_map(|held| held.item.partition());
-    all.map(|(topic, partition)| (topic.to_owned(), partition))
-        .filter(|(topic, _)| cluster.topics.is_empty() || cluster.topics.contains(topic))
+    all.filter(|(topic, _)| listed.is_empty() || listed.contains(topic))
+        .map(|(topic, partition)| (topic.to_owned(), partition))
         .collect()
 }

@@ -8,11 +8,12 @@ use crate::gate::{self, Backend, Case, Format, Moment, Report};
 use crate::savepoint::Snapshot;
 
 /// On Flink 2 a canonical savepoint fails a job with asynchronous state, and only the probe can
-/// tell whether a job has that. So the trial is native there, whatever the final format.
+/// tell whether a job has that. So the first trial is native there, whatever the final format.
 pub fn trial_format(attempt: &Attempt) -> SavepointFormat {
     let canonical_is_safe =
         attempt.cluster.flink_version.starts_with("1.") && backend(attempt) != Backend::ForSt;
     match attempt.inputs.savepoint.format {
+        _ if attempt.second_trial => SavepointFormat::Canonical,
         SavepointFormat::Auto | SavepointFormat::Canonical if canonical_is_safe => {
             SavepointFormat::Canonical
         }
@@ -63,6 +64,7 @@ pub fn assess(
             Format::Native => SavepointFormat::Native,
         },
         allow_non_restored_state: verdict.allow_non_restored_state,
+        lacks_timers: gate::trial_lacks_timers(&case),
         ..Assessment::sound(snapshot)
     }
 }
@@ -100,6 +102,7 @@ impl Assessment {
             findings: Vec::new(),
             format: SavepointFormat::Auto,
             allow_non_restored_state: false,
+            lacks_timers: false,
             plan: None,
         }
     }

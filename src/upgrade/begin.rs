@@ -195,6 +195,7 @@ impl Beginning<'_> {
             allow_non_restored_state: false,
             standby_job_id: None,
             unfit_checkpoints: 0,
+            second_trial: false,
             aborted: false,
             down_since: None,
             progress: StepProgress::default(),

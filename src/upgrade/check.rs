@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::ids::derive_id;
 use super::{
     Assessment, Code, Decision, Digest, Effect, Fault, JobState, Observation, Operation, Run,
     Survey, hold, standby,
@@ -37,6 +38,13 @@ pub fn decide(mut run: Run, observation: Observation) -> Decision {
         }
         Observation::Fetched { new, old } => fetched(run, new, old),
         Observation::Trial { job, operation } => trial(run, job, operation),
+        Observation::Assessed(assessment) if needs_second_trial(&run.attempt, &assessment) => {
+            run.attempt.second_trial = true;
+            run.attempt.format = assessment.format;
+            run.attempt.trial_trigger_id = derive_id(&[&run.attempt.trial_trigger_id, "second"]);
+            run.status.savepoint = None;
+            run.enter(Step::Trial)
+        }
         Observation::Assessed(assessment) => assessed(run, assessment),
         Observation::Unsound { finding, .. } => run.with(finding).refuse(),
         Observation::Fault(fault) | Observation::EffectFailed(fault) if fault.is_final() => {
@@ -51,6 +59,14 @@ pub fn may_check_a_checkpoint(attempt: &Attempt) -> bool {
     attempt.inputs.savepoint.trial == Trial::Auto
         && attempt.purpose != Purpose::Savepoint
         && attempt.unfit_checkpoints < MOST_UNFIT_CHECKPOINTS
+        && !attempt.second_trial
+}
+
+/// Without it the timers would first be checked while the job is down.
+fn needs_second_trial(attempt: &Attempt, assessment: &Assessment) -> bool {
+    assessment.lacks_timers
+        && !attempt.second_trial
+        && !assessment.findings.iter().any(Finding::is_error)
 }
 
 fn checks_a_checkpoint(run: &Run) -> bool {

@@ -184,8 +184,8 @@ pub struct StopView {
     pub operation: Operation,
     /// The newest savepoint in the stop's directory, once the job has ended.
     pub written: Option<SnapshotRef>,
-    /// The job's latest checkpoint, once it has ended.
-    pub last_checkpoint: Option<SnapshotRef>,
+    /// The job's latest checkpoint, once it has ended, or why a lost job's could not be read.
+    pub last_checkpoint: Result<Option<SnapshotRef>, Fault>,
     /// Whether something would start the ended job again.
     pub revivable: bool,
     pub revival: Revival,
@@ -233,6 +233,8 @@ pub struct Assessment {
     pub findings: Vec<Finding>,
     pub format: SavepointFormat,
     pub allow_non_restored_state: bool,
+    /// Whether the final savepoint will hold timers that this trial lacks.
+    pub lacks_timers: bool,
     /// What the policies say, at the check that decides on the stop.
     pub plan: Option<Box<(Plan, Clearance)>>,
 }

@@ -1,5 +1,7 @@
 //! The one place that writes the phase, the conditions and the history.
 
+use std::collections::HashSet;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use k8s_openapi::jiff::Timestamp;
 
@@ -131,11 +133,11 @@ pub fn sentence(text: &str) -> String {
 }
 
 fn tidy(findings: &mut Vec<Finding>) {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     findings.retain(|finding| seen.insert(finding.clone()));
     // A warning that a policy refuses is listed once, as the refusal.
     let refused = findings.iter().filter(|it| it.is_error() && it.policy.is_some());
-    let refused: Vec<_> = refused.map(Finding::subject).collect();
+    let refused: HashSet<_> = refused.map(Finding::subject).collect();
     findings.retain(|it| it.is_error() || it.policy.is_some() || !refused.contains(&it.subject()));
     findings.sort_by_key(|finding| finding.severity);
     if findings.len() > MOST_FINDINGS {

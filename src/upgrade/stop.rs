@@ -2,7 +2,9 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::{Code, Decision, Effect, JobState, Observation, Operation, Revival, Run, StopView};
+use super::{
+    Code, Decision, Effect, JobState, Observation, Operation, Revival, Run, StopView, report,
+};
 use crate::api::{Finding, Period, SnapshotRef, Step};
 
 /// How long a JobManager that has just taken over gets to recover the job.
@@ -101,7 +103,13 @@ fn ended(mut run: Run, view: StopView) -> Decision {
             return run.wait();
         }
     }
-    run.attempt.fallbacks.extend(view.last_checkpoint.clone());
+    let (last_checkpoint, unread) = match view.last_checkpoint {
+        Ok(checkpoint) => (checkpoint, None),
+        Err(fault) if !fault.is_final() && !run.is_overdue() => return run.held_up(&fault.finding),
+        // A directory that cannot be read must not keep the job down for good.
+        Err(fault) => (None, Some(fault.finding.message)),
+    };
+    run.attempt.fallbacks.extend(last_checkpoint.clone());
     run.attempt.fallbacks.sort_by_key(|snapshot| snapshot.checkpoint_id);
     if let Some(path) = clean {
         run.status.savepoint = Some(SnapshotRef::at(path, taken_at));
@@ -114,7 +122,7 @@ fn ended(mut run: Run, view: StopView) -> Decision {
         (_, state) => format!("The job ended during the stop, as {state:?}."),
     };
     // A later checkpoint means that the job ran on and committed after the savepoint.
-    let newest = view.last_checkpoint.and_then(|checkpoint| checkpoint.checkpoint_id);
+    let newest = last_checkpoint.and_then(|checkpoint| checkpoint.checkpoint_id);
     let Some(written) = view.written.filter(|written| written.checkpoint_id >= newest) else {
         let fallback = run.attempt.fallbacks.last().cloned();
         let situation = "The job is down, and left no final savepoint.";
@@ -128,8 +136,13 @@ fn ended(mut run: Run, view: StopView) -> Decision {
         run = run.with(Finding::warning(Code::StoppedUncleanly, message));
     }
     if view.job == JobState::Missing {
-        let message = "No later checkpoint was found, but the job's history is lost. If the stop \
-                       failed and the job ran on, what it wrote since is written again.";
+        let search = unread.map_or("No later checkpoint was found.".into(), |cause| {
+            format!("Its checkpoints could not be checked. {}", report::sentence(&cause))
+        });
+        let message = format!(
+            "The job's history is lost. If the stop failed and the job ran on, what it wrote since \
+             is written again. {search}"
+        );
         run = run.with(Finding::warning(Code::OutputMayRepeat, message));
     }
     run.enter(next)

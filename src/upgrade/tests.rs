@@ -43,6 +43,7 @@ fn passed() -> Observation {
         findings: Vec::new(),
         format: SavepointFormat::Native,
         allow_non_restored_state: false,
+        lacks_timers: false,
         plan: None,
     })
 }
@@ -105,7 +106,7 @@ impl Story {
                     job: JobState::Finished,
                     operation: Operation::Completed(STOPPED.into()),
                     written: None,
-                    last_checkpoint: None,
+                    last_checkpoint: Ok(None),
                     revivable: false,
                     revival: Revival::No,
                 }),
@@ -262,4 +263,65 @@ fn a_refused_restore_leaves_an_alarm_standing() {
     story.sees(Observation::Fault(Fault::lasting(Code::SavepointUnsound, "", "")));
     assert_eq!(story.resource.status.phase, Some(Phase::Refused));
     assert!(story.resource.status.watch.unwrap().alarm.is_some());
+}
+
+#[test]
+fn checkpoints_that_vanish_during_the_check_give_way_to_a_trial() {
+    let mut story = Story::new(json!({}));
+    story.runs_until(Some(("first", false)), Step::Trial);
+    for path in ["s3://state/first/chk-1", "s3://state/first/chk-2"] {
+        assert!(may_check_a_checkpoint(story.attempt()));
+        story.sees(Observation::Checkpoint(SnapshotRef::at(path.into(), None)));
+        assert_eq!(story.attempt().step, Step::Gate);
+        let finding = Finding::error(Code::SavepointUnsound, "The file is missing.");
+        story.sees(Observation::Unsound { finding, fallback: None });
+        assert_eq!(story.attempt().step, Step::Trial);
+    }
+    assert!(!may_check_a_checkpoint(story.attempt()));
+    assert_eq!(story.resource.status.findings, []);
+}
+
+#[test]
+fn a_trial_without_the_timers_is_taken_once_more_and_is_no_fallback() {
+    let mut story = Story::new(json!({}));
+    story.runs_until(Some(("first", false)), Step::Gate);
+    let first_trigger = story.attempt().trial_trigger_id.clone();
+    let without_timers = || {
+        let Observation::Assessed(sound) = passed() else { unreachable!() };
+        let format = SavepointFormat::Canonical;
+        Observation::Assessed(Assessment { lacks_timers: true, format, ..sound })
+    };
+    assert_eq!(trial_format(story.attempt()), SavepointFormat::Native);
+    story.sees(without_timers());
+    assert_eq!(trial_format(story.attempt()), SavepointFormat::Canonical);
+    assert_ne!(story.attempt().trial_trigger_id, first_trigger);
+    assert!(!may_check_a_checkpoint(story.attempt()));
+
+    let operation = Operation::Completed("s3://state/second".into());
+    story.sees(Observation::Trial { job: JobState::Running, operation });
+    story.sees(without_timers());
+    assert_eq!(story.attempt().step, Step::Stop);
+    let fallbacks: Vec<_> = story.attempt().fallbacks.iter().map(|it| &it.path).collect();
+    assert_eq!(fallbacks, ["s3://state/second"]);
+}
+
+#[test]
+fn a_lost_jobs_checkpoints_are_waited_for_and_then_reported_as_unchecked() {
+    let mut story = Story::new(json!({}));
+    story.runs_until(Some(("first", false)), Step::Stop);
+    let mut after = |seconds| {
+        story.now += SignedDuration::from_secs(seconds);
+        story.sees(Observation::Stop(StopView {
+            job: JobState::Missing,
+            operation: Operation::Unknown,
+            written: Some(SnapshotRef::at(STOPPED.into(), None)),
+            last_checkpoint: Err(Fault::unavailable(Code::StoreUnreachable, "Slow down.")),
+            revivable: false,
+            revival: Revival::No,
+        }));
+        story.attempt().step
+    };
+    assert_eq!([after(0), after(20), after(3600)], [Step::Stop, Step::Stop, Step::Verify]);
+    let warning = story.resource.status.findings.iter().find(|it| it.code == "OutputMayRepeat");
+    assert!(warning.unwrap().message.ends_with("could not be checked. Slow down."));
 }

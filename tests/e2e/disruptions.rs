@@ -158,7 +158,8 @@ fn a_resource_that_is_recreated_while_the_job_is_down_loses_nothing() {
 
 #[test]
 fn a_flink_that_never_answers_delays_no_other() {
-    const STUCK: usize = 40;
+    // More than the controller has places.
+    const STUCK: usize = 55;
     let w = wired("slow_flink", "1.20");
     let silence = Arc::new(Barrier::default());
     let inside = silence.clone();
@@ -179,10 +180,15 @@ fn a_flink_that_never_answers_delays_no_other() {
         let spec = edited(&w.spec("v2"), json!({"target": {"session": session}}));
         w.api.create(&name, &spec);
     }
+    let queued = || {
+        let statuses = (0..STUCK).map(|job| w.api.status(&format!("stuck-{job}")));
+        statuses.filter(|it| it.phase() == "Pending" && it.to_string().contains("Queued")).count()
+    };
     silence.wait_until_reached(1);
+    eventually("all but 40 attempts to queue", || (queued() == STUCK - 40).then_some(()));
     w.api.create(UPGRADE, &w.spec("v2"));
     w.api.expect(UPGRADE, "Succeeded");
     w.assert_upgraded_through(&["v1", "v2"]);
-    assert_eq!(w.api.status("stuck-0").phase(), "Checking");
+    assert_eq!(queued(), STUCK - 40);
     silence.open();
 }

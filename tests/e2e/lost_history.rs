@@ -4,10 +4,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::wired::{Exchange, Server, UPGRADE, Wired};
-use crate::harness::{Scenario, must};
+use crate::harness::{Scenario, edited, eventually, http, must};
 
 /// With the ID of the running job.
 fn wired(test: &str) -> (Wired, String) {
@@ -65,6 +65,35 @@ fn a_submission_is_not_repeated_to_a_job_manager_that_would_not_know_it() {
         answer(exchange, &old, &is_forgotten)
     });
     w.api.create(UPGRADE, &w.spec("v2"));
+    w.api.expect(UPGRADE, "Failed").finding("HistoryLost");
+    assert_eq!(submissions.load(SeqCst), 1);
+}
+
+#[test]
+fn uploads_that_outlast_a_job_manager_do_not_vouch_for_the_next() {
+    let (w, old) = wired("lasting_uploads");
+    let job = w.t.flink.job(&old);
+    let savepoint = must(job.savepoint(&w.t.s3_uri("own"), "NATIVE"));
+    must(job.cancel());
+    eventually("the job to end", || (job.state() == "CANCELED").then_some(()));
+    let submissions = Arc::new(AtomicUsize::new(0));
+    let (counted, configuration) =
+        (submissions.clone(), format!("{}/jobmanager/config", w.t.flink.url));
+    w.intercept(move |exchange| {
+        if exchange.request.is("POST", "/run") && counted.fetch_add(1, SeqCst) == 0 {
+            return Vec::new();
+        }
+        if !exchange.request.is("GET", "/jobmanager/config") {
+            return exchange.forward();
+        }
+        let mut settings = http::get(&configuration);
+        settings.as_array_mut().unwrap().push(json!({"key": "web.upload.dir", "value": "/jars"}));
+        // Flink names that directory anew at each start.
+        let renamed = format!("flink-web-{}", counted.load(SeqCst));
+        let body = settings.to_string().replace("flink-web-", &renamed);
+        format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{body}").into_bytes()
+    });
+    w.api.create(UPGRADE, &edited(&w.spec("v2"), json!({"restoreFrom": {"path": savepoint}})));
     w.api.expect(UPGRADE, "Failed").finding("HistoryLost");
     assert_eq!(submissions.load(SeqCst), 1);
 }

@@ -3,6 +3,7 @@
 //! A cluster names its own brokers. Each is checked against what is allowed before it is
 //! dialled, which no client library offers.
 
+mod challenge;
 mod connection;
 mod sasl;
 mod wire;

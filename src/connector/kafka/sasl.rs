@@ -1,18 +1,14 @@
 //! Logging in with PLAIN (RFC 4616) or SCRAM (RFC 5802).
 
-use std::num::NonZeroU32;
-
 use aws_lc_rs::{digest, hmac, pbkdf2, rand};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
+use super::challenge::Challenge;
 use super::connection::Connection;
 use super::wire::{self, Request};
 use crate::api::Sasl;
 use crate::upgrade::Fault;
-
-/// Kafka's own range. More would let a server keep a thread busy.
-const ITERATIONS: std::ops::RangeInclusive<u32> = 4096..=16384;
 
 pub struct Login {
     pub mechanism: Sasl,
@@ -56,13 +52,10 @@ impl Login {
         nonce: &str,
         challenge: &str,
     ) -> Option<(String, String)> {
-        let field = |name| challenge.split(',').find_map(|part| part.strip_prefix(name));
-        let joint_nonce = field("r=").filter(|joint| joint.starts_with(nonce))?;
-        let salt = BASE64.decode(field("s=")?).ok()?;
-        let rounds = field("i=")?.parse().ok().filter(|rounds| ITERATIONS.contains(rounds))?;
+        let Challenge { joint_nonce, salt, rounds } = Challenge::parse(challenge, nonce)?;
         let mut salted = vec![0; mac.digest_algorithm().output_len()];
         let password = self.password.as_bytes();
-        pbkdf2::derive(derivation, NonZeroU32::new(rounds)?, &salt, password, &mut salted);
+        pbkdf2::derive(derivation, rounds, &salt, password, &mut salted);
 
         let sign = |key: &[u8], text: &str| hmac::sign(&hmac::Key::new(mac, key), text.as_bytes());
         let last = format!("c=biws,r={joint_nonce}");

@@ -72,6 +72,9 @@ fn heap_timers_need_the_canonical_format_whether_known_or_suspected() {
     for mut setup in [lacking(), lacking().without_old()] {
         assert_eq!(auto(&mut setup, Backend::RocksDb), Format::Canonical);
         assert_eq!(setup.warnings(), NONE);
+        assert!(setup.ask(trial_lacks_timers));
+        setup.snapshot.kind = Some(SnapshotKind::Checkpoint);
+        assert!(!setup.ask(trial_lacks_timers));
     }
 }
 

@@ -91,6 +91,7 @@ fn without_cluster(resource: &Resource) -> Survey {
             flink_version: version.trim_start_matches('v').replace('_', "."),
             state_backend: String::new(),
             checkpoint_directory: None,
+            incarnation: None,
             cache_time: CACHE_TIME,
             workloads: None,
         },

@@ -10,6 +10,7 @@ mod merge;
 mod refusals;
 mod render;
 mod restart;
+mod side;
 mod slots;
 mod standby;
 mod stop;
@@ -33,33 +34,10 @@ use crate::upgrade::{
 use client::{Client, Workloads};
 pub use merge::difference;
 use render::{Renderer, Shape};
+use side::Side;
 use workload::Workload;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Side {
-    JobManager,
-    TaskManager,
-}
-
 impl Side {
-    const BOTH: [Self; 2] = [Self::JobManager, Self::TaskManager];
-
-    /// Its name in `to.patch`.
-    fn field(self) -> &'static str {
-        match self {
-            Self::JobManager => "jobManager",
-            Self::TaskManager => "taskManager",
-        }
-    }
-
-    /// What Flink's image is told to run.
-    fn verb(self) -> &'static str {
-        match self {
-            Self::JobManager => "standalone-job",
-            Self::TaskManager => "taskmanager",
-        }
-    }
-
     fn renderer(self, cluster: &Cluster) -> Renderer {
         let version = &cluster.flink_version;
         Renderer { side: self, flink_1: version.is_empty() || version.starts_with("1.") }

@@ -71,7 +71,7 @@ fn view(job: JobState, operation: Operation) -> StopView {
         job,
         operation,
         written: None,
-        last_checkpoint: None,
+        last_checkpoint: Ok(None),
         revivable: true,
         revival: Revival::No,
     }
@@ -110,6 +110,7 @@ impl Stop<'_> {
         }
         let last_checkpoint = self.app.flink.last_checkpoint(self.attempt.subject_job_id()).await?;
         let newest = last_checkpoint.as_ref().and_then(|checkpoint| checkpoint.checkpoint_id);
+        let last_checkpoint = Ok(last_checkpoint);
         match written {
             Some(written) if job == JobState::Finished && written.checkpoint_id >= newest => {
                 Ok(StopView { last_checkpoint, ..completed(written.path) })

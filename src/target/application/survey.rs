@@ -77,6 +77,7 @@ pub fn unknown_cluster() -> Cluster {
         flink_version: String::new(),
         state_backend: String::new(),
         checkpoint_directory: None,
+        incarnation: None,
         cache_time: USUAL_CACHE_TIME,
         workloads: None,
     }

@@ -16,7 +16,8 @@ use stateright::{Checker, Model, Property};
 use world::{Event, Message, Release, World};
 
 use super::{
-    Code, Effect, Fault, FaultKind, JobState, Observation, Question, Resource, decide, question,
+    Code, Effect, Fault, FaultKind, JobState, Observation, Question, Resource, StopView, decide,
+    holds_job, question,
 };
 use crate::api::{Finding, OnFailure, Period, Phase, Request, Role, Spec, Status, Step, Verb};
 
@@ -33,6 +34,8 @@ enum Guard {
     AwaitingTheEnd,
     VerifyingFiles,
     FencingTheOldPods,
+    HoldingRepeatsBack,
+    ReadingLostCheckpoints,
 }
 
 struct Protocol {
@@ -53,6 +56,8 @@ struct State {
     faults_left: u8,
     /// Whether every fault so far was of the kind that must not change the ending.
     benign: bool,
+    /// Whether every fault so far was that, an edit or a deletion.
+    mild: bool,
     just_faulted: bool,
 }
 
@@ -78,7 +83,8 @@ enum Action {
 
 impl State {
     fn key(&self) -> impl Hash + PartialEq {
-        (self.digest, &self.world, &self.outbox, &self.straggler, self.faults_left, self.benign)
+        let faults = (self.faults_left, self.benign, self.mild);
+        (self.digest, &self.world, &self.outbox, &self.straggler, faults)
     }
 
     fn change(&mut self, edit: impl FnOnce(&mut Resource)) {
@@ -149,6 +155,9 @@ impl Protocol {
                 world::assessed(("", 10), true)
             }
             (Some(Guard::FencingTheOldPods), Observation::Retired(_)) => Observation::Retired(true),
+            (Some(Guard::ReadingLostCheckpoints), Observation::Stop(view)) => {
+                Observation::Stop(StopView { last_checkpoint: Ok(None), ..view })
+            }
             (_, seen) => seen,
         }
     }
@@ -160,6 +169,9 @@ impl Protocol {
         {
             attempt.progress.unanswered = 0;
         }
+        // Holding a repeat back is a second look at the history.
+        let minds_repeats =
+            !matches!(self.without, Some(Guard::HoldingRepeatsBack | Guard::NoticingLostHistory));
         state.outbox =
             decision.effect.zip(decision.status.attempt.as_ref()).map(|(effect, attempt)| {
                 Message {
@@ -167,7 +179,7 @@ impl Protocol {
                     job: attempt.subject_job_id().to_owned(),
                     new: attempt.role == Role::New,
                     to_standby: attempt.uses_standby(),
-                    is_repeat: attempt.progress.unanswered > 1,
+                    is_repeat: attempt.progress.unanswered > 1 && minds_repeats,
                     confirming: attempt.step == Step::Confirm,
                     savepoint: decision
                         .status
@@ -345,6 +357,7 @@ impl Model for Protocol {
                 straggler: None,
                 faults_left: self.faults,
                 benign: true,
+                mild: true,
                 just_faulted: true,
             }
         };
@@ -380,7 +393,7 @@ impl Model for Protocol {
         state.just_faulted = !Self::fault_free(before).contains(&action);
         if state.just_faulted {
             state.faults_left -= 1;
-            state.benign &= matches!(
+            let is_benign = matches!(
                 action,
                 Action::Crash
                     | Action::ReplyIsLost
@@ -388,6 +401,8 @@ impl Model for Protocol {
                     | Action::StaleRead
                     | Action::TargetIsDown
             );
+            state.benign &= is_benign;
+            state.mild &= is_benign || matches!(action, Action::Edit | Action::Delete);
         }
         Some(state)
     }
@@ -411,6 +426,18 @@ impl Model for Protocol {
             }),
             Property::always("a crash does not change the ending", |_, state: &State| {
                 !(state.benign && state.has_ended()) || ends_as_usual(state)
+            }),
+            Property::always("an edit or a deletion leaves no job down", |_, state: &State| {
+                let (phase, old) = (state.resource.status.phase, state.world.jobs[0].state);
+                let was_spared = phase != Some(Phase::Failed) && old == JobState::Running;
+                !(state.mild && state.has_ended()) || ends_as_usual(state) || was_spared
+            }),
+            Property::always("the finalizer is on while the job is down", |_, state: &State| {
+                let status = &state.resource.status;
+                !state.mild
+                    || status.attempt.is_none()
+                    || state.world.jobs[0].state == JobState::Running
+                    || holds_job(status)
             }),
             Property::always(
                 "once faults stop, the attempt ends",
@@ -457,6 +484,8 @@ fn the_check_fails_when_a_guard_is_taken_out() {
         (Guard::FencingTheOldPods, 1, "two versions ran at once"),
         (Guard::NoticingLostHistory, 1, "a job was submitted twice"),
         (Guard::CountingRequests, 1, "a job was submitted twice"),
+        (Guard::HoldingRepeatsBack, 2, "a job was submitted twice"),
+        (Guard::ReadingLostCheckpoints, 2, "a job started from before a commit"),
     ] {
         let unsafe_start = stateright::HasDiscoveries::AllOf(["every start is safe"].into());
         let model = Protocol { faults, without: Some(guard) };

@@ -294,6 +294,7 @@ impl World {
                 flink_version: "2.3.0".to_owned(),
                 state_backend: String::new(),
                 checkpoint_directory: None,
+                incarnation: None,
                 cache_time: Period::seconds(3),
                 workloads: None,
             },
@@ -329,7 +330,7 @@ impl World {
                 job: state,
                 operation: operation(self.stop, FINAL),
                 written: (self.written && !state.is_active()).then(|| snapshot(FINAL)),
-                last_checkpoint: self.overtaken.then(|| snapshot(("s3://state/chk-11", 11))),
+                last_checkpoint: Ok(self.overtaken.then(|| snapshot(("s3://state/chk-11", 11)))),
                 revivable: self.pods.is_some(),
                 revival: Revival::No,
             }),
@@ -420,6 +421,7 @@ pub fn assessed((_, checkpoint_id): (&str, i64), passes: bool) -> Observation {
         findings: Vec::from_iter((!passes).then(|| Finding::error("StateRenamed", "renamed"))),
         format: SavepointFormat::Native,
         allow_non_restored_state: false,
+        lacks_timers: false,
         plan: None,
     })
 }

@@ -37,12 +37,13 @@ pub async fn is_fenced(
     let container = renderer.line(&job_manager.previous(attempt))?.container;
     let before = attempt.cluster.workloads.clone().unwrap_or_default().job_managers;
     let revived = pods::starts_between(&before, &pods::restarts(&job_managers, &container)) > 0;
-    // A hook would keep a TaskManager up for a JobManager that restarted just before its deletion.
-    let is_doomed = |pod: &Pod| {
-        pods::has_ended(pod) || (pods::is_leaving(pod) && !revived && !pods::has_stop_hook(pod))
-    };
-    Ok(job_managers.iter().chain(&workers).all(is_doomed)
+    Ok(job_managers.iter().chain(&workers).all(|pod| is_doomed(pod, revived))
         && stray_managers.iter().chain(&stray_workers).all(pods::has_ended))
+}
+
+/// A hook would keep a TaskManager up for a JobManager that restarted just before its deletion.
+fn is_doomed(pod: &Pod, revived: bool) -> bool {
+    pods::has_ended(pod) || (pods::is_leaving(pod) && !revived && !pods::has_stop_hook(pod))
 }
 
 pub fn was_released(pod: &Pod) -> bool {
@@ -104,4 +105,22 @@ fn a_pod_from_after_the_stop_does_not_prove_that_nothing_was_released() {
     assert_eq!(told("2026-01-01T11:59:00Z", json!({})), Some(false));
     assert_eq!(told("2026-01-01T12:00:05Z", json!({})), None);
     assert_eq!(told("2026-01-01T12:00:05Z", json!({RELEASE: "false s3://b/a"})), Some(true));
+}
+
+#[test]
+fn a_leaving_pod_is_waited_for_if_it_has_a_hook_or_its_job_manager_restarted() {
+    let doomed = |deleted: Option<&str>, lifecycle, phase: &str, revived| {
+        let pod = json!({
+            "metadata": {"deletionTimestamp": deleted},
+            "spec": {"containers": [{"name": "flink", "lifecycle": lifecycle}]},
+            "status": {"phase": phase},
+        });
+        is_doomed(&serde_json::from_value(pod).unwrap(), revived)
+    };
+    let (deleted, hook) = (Some("2026-01-01T12:00:00Z"), || json!({"preStop": {}}));
+    assert!(doomed(deleted, json!({}), "Running", false));
+    assert!(!doomed(None, json!({}), "Running", false));
+    assert!(!doomed(deleted, hook(), "Running", false));
+    assert!(!doomed(deleted, json!({}), "Running", true));
+    assert!(doomed(deleted, hook(), "Failed", true));
 }
