@@ -9,6 +9,7 @@ mod gather;
 mod lease;
 mod metrics;
 mod observe;
+mod places;
 mod policies;
 mod reconcile;
 mod record;
@@ -32,6 +33,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::evidence::{LineageServer, Outbox};
 use crate::storage::Storage;
 use crate::target::Targets;
+use crate::upgrade::Resource;
 
 /// Above the time for which a watch stays open, and so only a guard against dead connections.
 const READ_DEADLINE: Duration = Duration::from_secs(330);
@@ -73,6 +75,7 @@ struct Context {
     /// At a start every resource is due at once, and each read needs a connection of its own.
     reads: tokio::sync::Semaphore,
     claims: claims::Claims,
+    places: places::Places,
     reports: examine::Reports,
     watches: watch::Watches,
     watch_interval: Duration,
@@ -93,7 +96,8 @@ pub async fn run(options: Options) -> Result<(), Error> {
     let context = Arc::new(Context {
         targets: Targets::new(client.clone(), options.storage),
         reads: tokio::sync::Semaphore::new(MOST_READS),
-        claims: claims::Claims::new(options.most_concurrent),
+        claims: claims::Claims::default(),
+        places: places::Places::new(options.most_concurrent),
         reports: examine::Reports::default(),
         watches: watch::Watches::default(),
         watch_interval: options.watch_interval,
@@ -147,9 +151,7 @@ async fn control(context: Arc<Context>, namespaces: &[String], ready: &AtomicBoo
     }
     // No attempt may begin before those already under way have their claims back.
     for scope in &scopes {
-        while let Err(error) =
-            store::each(&context.client, *scope, |r| context.claims.note(r)).await
-        {
+        while let Err(error) = store::each(&context.client, *scope, |r| context.note(r)).await {
             let fix = "If the resource is unknown: kubectl apply --server-side -f crds";
             tracing::error!(%error, fix, "cannot list FlinkJobUpgrades");
             tokio::time::sleep(CONNECT_RETRY).await;
@@ -193,9 +195,15 @@ async fn watch(context: Arc<Context>, namespace: Option<&str>) {
 }
 
 impl Context {
+    fn note(&self, resource: &Resource) {
+        self.claims.note(resource);
+        self.places.note(resource);
+    }
+
     fn forget(&self, namespace: &str, name: &str) {
         let key = store::key(namespace, name);
         self.claims.forget(&key);
+        self.places.forget(&key);
         self.reports.forget(&key);
         self.watches.forget(&key);
         self.schedule.forget(&key);

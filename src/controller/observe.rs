@@ -47,7 +47,7 @@ async fn survey(
         allowed(context, uri)?;
     }
     // A job that is down does not queue.
-    if spec.restore_from.is_none() && !context.claims.reserve(resource, spec) {
+    if spec.restore_from.is_none() && !context.places.reserve(resource, spec) {
         let message = "The controller is at its limit of concurrent upgrades (--max-concurrent), \
                        in all or for this cluster.";
         return Err(Fault::unavailable(Code::Queued, message));

@@ -70,17 +70,29 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
         return Ok(Action::requeue(remaining));
     }
     if context.schedule.is_for(&key, &edition)
-        && let Some(wait) = watch::glance(&context, &key).await
+        && let Some(wait) = wait_unread(&context, &key).await
     {
         return Ok(context.schedule.set(key, edition, wait));
     }
     context.schedule.forget(&key);
-    let turn = context.reads.acquire().await.ok();
+    // Those with a place are few, and their jobs may be down.
+    let turn = match context.places.is_seated(&key) {
+        true => None,
+        false => context.reads.acquire().await.ok(),
+    };
     // Boxed, so that the passes that wait for their turn take little memory.
     Ok(match Box::pin(pass(&context, &namespace, &name, turn)).await? {
         None => Action::await_change(),
         Some(wait) => context.schedule.set(key, edition, wait),
     })
+}
+
+/// How much longer an unchanged resource can do without a pass, and so without the API server.
+async fn wait_unread(context: &Context, key: &str) -> Option<Duration> {
+    if !context.watches.is_due(key) && context.places.keeps_waiting(key) {
+        return Some(upgrade::PENDING_POLL);
+    }
+    watch::glance(context, key).await
 }
 
 async fn pass(
@@ -115,7 +127,7 @@ pub fn after_error(watched: Arc<Watched>, error: &Error, _: Arc<Context>) -> Act
 
 /// Takes steps until there is something to wait for.
 async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duration>, Error> {
-    context.claims.note(&stored.resource);
+    context.note(&stored.resource);
     let mut failure = None;
     loop {
         if upgrade::question(&stored.resource) != upgrade::Question::Nothing {
@@ -214,7 +226,7 @@ async fn commit(
             context.events.publish(stored.reference(), before, after);
         }
     }
-    context.claims.note(&stored.resource);
+    context.note(&stored.resource);
     context.metrics.show(&stored.resource);
     if !must_stay {
         stored.set_finalizer(false).await?;

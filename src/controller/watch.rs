@@ -54,6 +54,10 @@ impl Watches {
         lock(&self.0).remove(key);
     }
 
+    pub fn is_due(&self, key: &str) -> bool {
+        lock(&self.0).get(key).and_then(|memory| memory.next_look) <= Some(Instant::now())
+    }
+
     /// The protocol has work to do, so the next pass must be a full one.
     pub fn wake(&self, key: &str) {
         lock(&self.0).get_mut(key).map(|memory| memory.quiet.take());
@@ -83,8 +87,7 @@ pub async fn look(
     idle: bool,
 ) -> (Option<Status>, Option<Duration>) {
     let (Ok(spec), key) = (&resource.spec, store::key_of(resource)) else { return (None, None) };
-    let next_look = lock(&context.watches.0).get(&key).and_then(|memory| memory.next_look);
-    if !idle && next_look > Some(Instant::now()) {
+    if !idle && !context.watches.is_due(&key) {
         return (None, None);
     }
     let Ok(_turn) = context.looks.try_acquire() else { return (None, Some(BUSY_POLL)) };

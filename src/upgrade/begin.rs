@@ -15,7 +15,7 @@ use crate::api::{
 };
 use crate::policy;
 
-const PENDING_POLL: Duration = Duration::from_secs(3);
+pub const PENDING_POLL: Duration = Duration::from_secs(3);
 /// Each search reads all the records.
 const SEARCH_POLL: Duration = Duration::from_secs(20);
 
@@ -49,6 +49,10 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
             start.pend(&trouble.code, &trouble.message)
         }
     }
+}
+
+pub fn is_queued(status: &Status) -> bool {
+    status.conditions.first().is_some_and(|ready| ready.reason == Code::Queued.as_ref())
 }
 
 pub fn records_directory(resource: &Resource, savepoints: &str) -> String {

@@ -34,7 +34,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 
 pub use assess::{assess, moment, needs_no_gate, trial_format};
-pub use begin::records_directory;
+pub use begin::{PENDING_POLL, is_queued, records_directory};
 pub use check::{may_check_a_checkpoint, still_needs_restore};
 pub use code::Code;
 pub use follow::Search;

@@ -180,15 +180,31 @@ fn a_flink_that_never_answers_delays_no_other() {
         let spec = edited(&w.spec("v2"), json!({"target": {"session": session}}));
         w.api.create(&name, &spec);
     }
-    let queued = || {
-        let statuses = (0..STUCK).map(|job| w.api.status(&format!("stuck-{job}")));
-        statuses.filter(|it| it.phase() == "Pending" && it.to_string().contains("Queued")).count()
+    let names = || (0..STUCK).map(|job| format!("stuck-{job}"));
+    let is_queued = |name: &String| {
+        let status = w.api.status(name);
+        status.phase() == "Pending" && status.to_string().contains("Queued")
     };
+    let queue =
+        |length| Some(Vec::from_iter(names().filter(is_queued))).filter(|it| it.len() == length);
     silence.wait_until_reached(1);
-    eventually("all but 40 attempts to queue", || (queued() == STUCK - 40).then_some(()));
+    let queued = eventually("all but 40 attempts to queue", || queue(STUCK - 40));
+    let reads = Arc::new(AtomicUsize::new(0));
+    let (counted, waiting) = (reads.clone(), queued.clone());
+    w.intercept(move |exchange| {
+        let is_read = waiting.iter().any(|name| exchange.request.path.ends_with(name));
+        counted.fetch_add(is_read.into(), SeqCst);
+        exchange.forward()
+    });
     w.api.create(UPGRADE, &w.spec("v2"));
     w.api.expect(UPGRADE, "Succeeded");
     w.assert_upgraded_through(&["v1", "v2"]);
-    assert_eq!(queued(), STUCK - 40);
+    assert_eq!(queue(STUCK - 40).as_ref(), Some(&queued));
+    assert_eq!(reads.load(SeqCst), 0, "those who wait were read from the API server");
+
+    w.api.delete(&names().find(|name| !queued.contains(name)).unwrap());
+    eventually("the free place to be taken", || reads.load(SeqCst).checked_sub(1));
+    let left = || queued.iter().filter(|name| is_queued(name)).count();
+    eventually("one to leave the queue", || (left() == queued.len() - 1).then_some(()));
     silence.open();
 }
