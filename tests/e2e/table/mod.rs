@@ -109,7 +109,7 @@ fn upgrade(t: &Scenario, old: &Job, row: &Row) {
             assert_eq!(warnings, [""; 0], "{status}");
             t.output.assert_continuous(&["v1", "v2"]);
             let log = t.controller_log();
-            let (_, since_stop) = log.split_once("effect=Stop").unwrap();
+            let (_, since_stop) = log.split_once(r#""effect":"Stop""#).unwrap();
             assert!(!since_stop.contains("running the probe"), "it ran while the job was down");
         }
     }
