@@ -15,7 +15,7 @@ struct Application {
 #[test]
 #[ignore = "a measurement: run `make bench`"]
 fn gap() {
-    for (mebibytes, rounds) in plan("0:3,1024:2") {
+    for (mebibytes, rounds) in plan("0:5,1024:2") {
         let cluster = Application { t: Node::new("bench"), mebibytes };
         let mut manifests = Manifests::new(&cluster.t);
         // Without these two, a plain restart could let the old version or its workers back in.
