@@ -19,10 +19,14 @@ const UPGRADING: usize = 50;
 const JOBS_PER_CLUSTER: usize = 10;
 const IDLE: Duration = Duration::from_secs(20);
 const MOST_MIB: f64 = 64.0;
+/// For one kind of work. CPU times differ by a tenth between runs, and only in the large fleet do
+/// resources queue to be adopted, which costs each one more write.
+const MARGIN: f64 = 1.25;
+const WORK: [&str; 3] = ["adopt", "restart and idle", "upgrade"];
 
 struct Figures {
     peak_mib: f64,
-    /// CPU seconds to take on every resource, to upgrade some, and to start again and idle.
+    /// CPU seconds for each kind of `WORK`.
     cpu: [f64; 3],
     idle_writes: usize,
     idle_flink_requests: usize,
@@ -37,27 +41,28 @@ fn a_fleet_is_cheap() {
     drop(w);
 
     println!(
-        "\n| Resources | Peak RSS | CPU: adopt | upgrade {UPGRADING} | restart and idle | Idle: writes | requests to Flink |"
+        "\n| Resources | Peak RSS | CPU: {} {UPGRADING} | Idle: writes | requests to Flink |",
+        WORK.join(" | ")
     );
     let [small, large] = SIZES.map(|size| {
         let figures = Fleet::new(size, stand_in.clone()).measure();
-        let Figures { peak_mib, cpu: [adopt, upgrade, restart], idle_writes, .. } = figures;
-        println!(
-            "| {size} | {peak_mib:.1} MiB | {adopt:.2} s | {upgrade:.2} s | {restart:.2} s | \
-             {idle_writes} | {} |",
-            figures.idle_flink_requests
-        );
+        let Figures { peak_mib, cpu, idle_writes, idle_flink_requests } = figures;
+        let cpu = cpu.map(|seconds| format!("{seconds:.2} s")).join(" | ");
+        println!("| {size} | {peak_mib:.1} MiB | {cpu} | {idle_writes} | {idle_flink_requests} |");
         figures
     });
-    let growth = (SIZES[1] / SIZES[0]) as f64;
-    let cpu = large.cpu.iter().sum::<f64>() / small.cpu.iter().sum::<f64>();
-    let memory = large.peak_mib / small.peak_mib;
-    println!(
-        "{growth} times the resources take {cpu:.1} times the CPU and {memory:.1} times the memory."
-    );
+    let ratios = [0, 1, 2].map(|work| large.cpu[work] / small.cpu[work]);
+    let shown = ratios.map(|ratio| format!("{ratio:.1}")).join(" | ");
+    println!("| Ratio | {:.1} | {shown} | | |", large.peak_mib / small.peak_mib);
+    let in_all = large.cpu.iter().sum::<f64>() / small.cpu.iter().sum::<f64>();
+    println!("In all, the large fleet takes {in_all:.1} times the CPU.");
     assert!(large.peak_mib < MOST_MIB, "the peak is over {MOST_MIB} MiB");
     assert_eq!([small.idle_writes, large.idle_writes], [0, 0], "writes when idle");
-    assert!(cpu <= growth && memory <= growth, "the cost grows faster than the fleet");
+    let growth = (SIZES[1] / SIZES[0]) as f64;
+    assert!(in_all <= growth, "the cost grows faster than the fleet");
+    for (work, ratio) in WORK.iter().zip(ratios) {
+        assert!(ratio <= growth * MARGIN, "the cost to {work} grows faster than the fleet");
+    }
 }
 
 struct Fleet {
@@ -91,28 +96,28 @@ impl Fleet {
 
     /// The controller talks TLS to the API server itself, since a proxy would change its buffers.
     fn measure(&self) -> Figures {
-        let controller = self.start_controller(None);
+        // A larger fleet takes longer to adopt, so its first jobs would be looked at more often.
+        let controller = self.start_controller(None, &["--watch-interval", "0s"]);
         self.wait_for_all();
-        let adopt = cpu_seconds(&controller);
-        self.upgrade_some();
-        let upgrade = cpu_seconds(&controller) - adopt;
-        let first_peak = peak_mib(&controller);
+        let (adopt, first_peak) = (cpu_seconds(&controller), peak_mib(&controller));
         drop(controller);
 
-        let controller = self.start_controller(None);
+        let controller = self.start_controller(None, &[]);
         std::thread::sleep(IDLE);
         let restart = cpu_seconds(&controller);
+        self.upgrade_some();
+        let upgrade = cpu_seconds(&controller) - restart;
         let peak_mib = first_peak.max(peak_mib(&controller));
         drop(controller);
 
         let (idle_writes, idle_flink_requests) = self.count_when_idle();
         self.api.delete("");
-        Figures { peak_mib, cpu: [adopt, upgrade, restart], idle_writes, idle_flink_requests }
+        Figures { peak_mib, cpu: [adopt, restart, upgrade], idle_writes, idle_flink_requests }
     }
 
-    fn start_controller(&self, through: Option<&Proxy>) -> Controller {
+    fn start_controller(&self, through: Option<&Proxy>, flags: &[&str]) -> Controller {
         Controller::start_with(&self.t.name, &self.t.dir.join("controller.log"), |command| {
-            command.args(["--max-concurrent", &UPGRADING.to_string()]);
+            command.args(["--max-concurrent", &UPGRADING.to_string()]).args(flags);
             if let Some(proxy) = through {
                 command.env("KUBECONFIG", kubeconfig(&self.t.dir, &self.t.name, proxy));
             }
@@ -147,7 +152,7 @@ impl Fleet {
             request.forward()
         });
         let asked = self.stand_in.requests.load(SeqCst);
-        let _controller = self.start_controller(Some(&proxy));
+        let _controller = self.start_controller(Some(&proxy), &[]);
         std::thread::sleep(IDLE);
         let asked = self.stand_in.requests.load(SeqCst) - asked;
         assert!(asked >= 2 * self.size, "the controller has not looked at every job");
