@@ -89,6 +89,8 @@ impl Cluster<'_> {
     fn config_file(&self, job_id: &str, savepoint: Option<&str>) -> String {
         let (name, namespace, job) = (self.name, &self.world.namespace, &self.spec["job"]);
         let mut settings = json!(self.world.defaults);
+        let storage = edited(&settings, json!(configuration(self.spec)));
+        let storage = storage["high-availability.storageDir"].as_str();
         let mut add = |more: Value| settings = edited(&settings, more);
         add(json!({"env.java.default-opts.all": JAVA_OPTIONS, "taskmanager.numberOfTaskSlots": 2}));
         add(json!(configuration(self.spec)));
@@ -113,6 +115,9 @@ impl Cluster<'_> {
                 "job-result-store.delete-on-commit": false,
                 "$internal.pipeline.job-id": job_id,
             }));
+            // As the operator does. Flink 2.3 fails a job that finds another's result uncleaned.
+            let results = storage.map(|it| format!("{it}/job-result-store/{name}/{job_id}"));
+            add(json!({"job-result-store.storage-path": results}));
             let jar = job["jarURI"].as_str().filter(|_| self.is_standalone());
             add(json!({"pipeline.classpaths": jar.map(|jar| [jar.replace("local:", "file:")])}));
         }
