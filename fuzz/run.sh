@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 seconds=$1
 shift
-cargo fuzz --version >/dev/null 2>&1 || { echo "error: run 'cargo install cargo-fuzz' first" >&2 && exit 1; }
+cargo fuzz --version >/dev/null 2>&1 || { echo "error: run 'cargo install --locked cargo-fuzz' first" >&2 && exit 1; }
 
 crate=$PWD/target/crate
 mkdir -p "$crate"
