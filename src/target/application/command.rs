@@ -84,7 +84,10 @@ impl CommandLine {
                 let apart = if property.is_empty() { words.pop_front() } else { None };
                 let property = apart.unwrap_or_else(|| property.to_owned());
                 let key = property.split('=').next().unwrap_or_default().to_owned();
-                self.properties.insert(key, property);
+                // An empty one sets nothing, and as a bare `-D` it would swallow the next word.
+                if !property.is_empty() {
+                    self.properties.insert(key, property);
+                }
             } else if let Some((name, attached)) = option(&word, flink_1) {
                 let value = match (name, attached) {
                     (UNCLAIMED, _) => String::new(),
@@ -126,8 +129,13 @@ impl CommandLine {
     pub fn words(&self) -> Vec<String> {
         let mut words = Vec::new();
         for (name, value) in &self.options {
-            words.push(format!("--{name}"));
-            words.extend((*name != UNCLAIMED).then(|| value.clone()));
+            // By itself, such a value would pass for an option.
+            if value.starts_with('-') {
+                words.push(format!("--{name}={value}"));
+            } else {
+                words.push(format!("--{name}"));
+                words.extend((*name != UNCLAIMED).then(|| value.clone()));
+            }
         }
         words.extend(self.properties.values().map(|property| format!("-D{property}")));
         words.extend((!self.arguments.is_empty()).then(|| "--".to_owned()));
@@ -221,6 +229,13 @@ mod tests {
             assert_eq!(rewritten(spelling, false), all);
         }
         assert_eq!(rewritten("--jars a b -j M", false), "--jars a,b --job-classname M");
+    }
+
+    #[test]
+    fn no_word_changes_its_meaning_when_it_is_written_back() {
+        assert_eq!(rewritten("--jars=-s", false), "--jars=-s");
+        assert_eq!(rewritten("-Da=b -D", false), "-Da=b");
+        assert_eq!(rewritten("-D  -Da=b", false), "-Da=b");
     }
 
     #[test]
