@@ -91,7 +91,7 @@ fn uploads_that_outlast_a_job_manager_do_not_vouch_for_the_next() {
         // Flink names that directory anew at each start.
         let renamed = format!("flink-web-{}", counted.load(SeqCst));
         let body = settings.to_string().replace("flink-web-", &renamed);
-        format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{body}").into_bytes()
+        http::json_reply(200, &serde_json::from_str(&body).unwrap())
     });
     w.api.create(UPGRADE, &edited(&w.spec("v2"), json!({"restoreFrom": {"path": savepoint}})));
     w.api.expect(UPGRADE, "Failed").finding("HistoryLost");

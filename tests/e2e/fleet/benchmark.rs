@@ -53,13 +53,14 @@ fn a_fleet_is_cheap() {
     });
     let ratios = [0, 1, 2].map(|work| large.cpu[work] / small.cpu[work]);
     let shown = ratios.map(|ratio| format!("{ratio:.1}")).join(" | ");
-    println!("| Ratio | {:.1} | {shown} | | |", large.peak_mib / small.peak_mib);
+    let memory = large.peak_mib / small.peak_mib;
+    println!("| Ratio | {memory:.1} | {shown} | | |");
     let in_all = large.cpu.iter().sum::<f64>() / small.cpu.iter().sum::<f64>();
     println!("In all, the large fleet takes {in_all:.1} times the CPU.");
     assert!(large.peak_mib < MOST_MIB, "the peak is over {MOST_MIB} MiB");
     assert_eq!([small.idle_writes, large.idle_writes], [0, 0], "writes when idle");
     let growth = (SIZES[1] / SIZES[0]) as f64;
-    assert!(in_all <= growth, "the cost grows faster than the fleet");
+    assert!(in_all <= growth && memory <= growth, "the cost grows faster than the fleet");
     for (work, ratio) in WORK.iter().zip(ratios) {
         assert!(ratio <= growth * MARGIN, "the cost to {work} grows faster than the fleet");
     }
