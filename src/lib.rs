@@ -23,11 +23,11 @@ mod controller;
 mod evidence;
 mod flink;
 mod gate;
+mod platform;
 mod policy;
 mod probe;
 mod savepoint;
 mod storage;
-mod target;
 mod upgrade;
 
 pub use cli::run;

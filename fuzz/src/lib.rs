@@ -21,12 +21,14 @@ mod api {
     mod finding;
     mod period;
     mod request;
+    mod text;
 
     pub use bound::{Bound, Reach};
     pub(crate) use finding::codes;
     pub use finding::{Finding, Severity, Waiver};
     pub use period::Period;
     pub use request::Request;
+    pub use text::shorten;
 
     // Only the answer to a request holds one.
     type SnapshotRef = ();
@@ -38,8 +40,8 @@ mod kafka {
     pub mod wire;
 }
 
-#[path = "../../src/target"]
-mod target {
+#[path = "../../src/platform"]
+mod platform {
     pub mod redact;
 
     pub mod application {
@@ -64,13 +66,6 @@ mod storage {
     pub use access::Access;
     pub use error::{Error, ErrorKind};
     pub use location::Location;
-}
-
-#[path = "../../src/upgrade"]
-mod upgrade {
-    mod text;
-
-    pub use text::shorten;
 }
 
 /// A second copy, because `savepoint` keeps this reader to itself.

@@ -13,9 +13,9 @@ use crate::kafka::wire;
 use crate::savepoint::{Connectors, Cursor, HeaderKind, Metadata, Snapshot};
 use crate::serialization;
 use crate::storage::{Access, Location};
-use crate::target::application::Side;
-use crate::target::application::command::{self, CommandLine, SAVEPOINT as FROM_SAVEPOINT};
-use crate::target::redact::without_values;
+use crate::platform::application::Side;
+use crate::platform::application::command::{self, CommandLine, SAVEPOINT as FROM_SAVEPOINT};
+use crate::platform::redact::without_values;
 
 /// The savepoint that the seed of `report` was made against.
 static SAVEPOINT: LazyLock<Snapshot> = LazyLock::new(|| {

@@ -150,7 +150,7 @@ pub struct Cluster {
     pub checkpoint_directory: Option<String>,
     /// What tells this JobManager from the next, where its uploads would outlast it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub incarnation: Option<String>,
+    pub jobmanager_instance: Option<String>,
     /// For how long its REST API may repeat an old answer.
     pub cache_time: Period,
     /// How its workloads stood, for a target that has some.

@@ -13,6 +13,7 @@ mod spec;
 mod status;
 mod summary;
 mod target;
+mod text;
 mod version;
 
 pub use approval::*;
@@ -29,6 +30,7 @@ pub use spec::*;
 pub use status::*;
 pub use summary::*;
 pub use target::*;
+pub use text::shorten;
 pub use version::{Version, line_of};
 
 /// The schema of an object that the API server stores as it is.

@@ -9,7 +9,7 @@ use super::output::{self, Format, printable, size, table};
 use super::place::locate;
 use super::summary::{Operator, headline};
 use crate::savepoint::{Connectors, OperatorId, SnapshotKind, StateFile};
-use crate::storage::{Access, Depth, Fault, Loaded, Storage};
+use crate::storage::{Access, Damage, Depth, Loaded, Storage};
 
 #[derive(clap::Args)]
 pub struct Inspect {
@@ -38,7 +38,7 @@ struct Report<'a> {
     #[serde(flatten)]
     connectors: &'a Connectors,
     files_checked: bool,
-    faults: &'a [Fault],
+    faults: &'a [Damage],
 }
 
 impl Inspect {
@@ -58,13 +58,13 @@ impl Inspect {
         let code = self.output.print(&report, text, ExitCode::SUCCESS);
         match &faults[..] {
             [] => code,
-            _ => output::failure(Fault::summarise(&loaded.directory, &faults)),
+            _ => output::failure(Damage::summarise(&loaded.directory, &faults)),
         }
     }
 }
 
 impl<'a> Report<'a> {
-    fn new(loaded: &'a Loaded, faults: &'a [Fault], files_checked: bool) -> Self {
+    fn new(loaded: &'a Loaded, faults: &'a [Damage], files_checked: bool) -> Self {
         let snapshot = &loaded.snapshot;
         Self {
             path: loaded.directory.to_string(),
@@ -127,7 +127,7 @@ impl<'a> Report<'a> {
     fn verdict(&self) -> String {
         let files = self.files.len();
         if !self.faults.is_empty() {
-            let line = |fault: &Fault| format!("  {}\n", printable(&fault.to_string()));
+            let line = |fault: &Damage| format!("  {}\n", printable(&fault.to_string()));
             "Unsound:\n".to_owned() + &self.faults.iter().map(line).collect::<String>()
         } else if files == 0 {
             "Sound: all state is inside _metadata.\n".into()

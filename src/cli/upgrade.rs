@@ -10,14 +10,14 @@ use super::check::setting;
 use super::cluster::{Cluster, FIELD_MANAGER, Failure, Patience, headline};
 use super::output::{self, Format};
 use crate::api::{FlinkJobUpgrade, Status};
-use crate::target::difference;
+use crate::platform::difference;
 
 #[derive(clap::Args)]
 pub struct Upgrade {
     /// The name of the FlinkJobUpgrade. Of one that exists, only what is given here changes
     name: String,
     #[command(flatten)]
-    target: Target,
+    target: Platform,
     /// The job's name on the session cluster [default: NAME]
     #[arg(long, help_heading = "Target")]
     job_name: Option<String>,
@@ -47,7 +47,7 @@ pub struct Upgrade {
 #[derive(clap::Args)]
 #[group(multiple = false)]
 #[command(next_help_heading = "Target")]
-struct Target {
+struct Platform {
     /// The Service of a session cluster, or the URL of its REST API
     #[arg(long, value_name = "SERVICE")]
     session: Option<String>,
@@ -148,7 +148,7 @@ impl Upgrade {
     }
 
     fn target(&self) -> Option<Value> {
-        let Target { session, application, flink_deployment, flink_session_job } = &self.target;
+        let Platform { session, application, flink_deployment, flink_session_job } = &self.target;
         let job = self.job_name.as_ref().unwrap_or(&self.name);
         let session = session.as_ref().map(|place| {
             let key = if place.contains("://") { "url" } else { "service" };

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::api::IcebergAccess;
+use crate::connector::Error;
 use crate::gate::{TableCommit, TableView};
-use crate::upgrade::{Code, Fault};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const LARGEST_ANSWER: usize = 64 << 20;
@@ -59,7 +59,7 @@ struct Snapshot {
 }
 
 impl Catalog {
-    pub async fn table(&self, access: &IcebergAccess) -> Result<TableView, Fault> {
+    pub async fn table(&self, access: &IcebergAccess) -> Result<TableView, Error> {
         let warehouse = access.warehouse.as_deref().map(|name| ("warehouse", name));
         let config: Config = self.get(access, &["config"], warehouse).await?;
         let setting = |key| config.overrides.get(key).or(config.defaults.get(key));
@@ -84,16 +84,16 @@ impl Catalog {
         access: &IcebergAccess,
         path: &[&str],
         query: Option<(&str, &str)>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, Error> {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(path);
         }
         let about = |problem: &str| format!("The catalog of table {} {problem}.", access.table);
-        let silent = |_| Fault::unavailable(Code::ConnectorUnreachable, about("does not answer"));
+        let silent = |_| Error::Unreachable(about("does not answer"));
         let rejected = |problem: &str| {
             let fix = "Correct its entry in connectors.iceberg, or its Secret.";
-            Fault::lasting(Code::ConnectorRejected, about(problem), fix)
+            Error::Rejected { message: about(problem), fix }
         };
         let request = self.http.get(url).query(&Vec::from_iter(query)).timeout(DEADLINE);
         let mut response = request.send().await.map_err(silent)?;
@@ -101,7 +101,7 @@ impl Catalog {
             200 => {}
             status @ (429 | 500..) => {
                 let message = about(&format!("answered HTTP {status}"));
-                return Err(Fault::unavailable(Code::ConnectorUnreachable, message));
+                return Err(Error::Unreachable(message));
             }
             status => return Err(rejected(&format!("answered HTTP {status}"))),
         }

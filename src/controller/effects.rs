@@ -10,8 +10,8 @@ const CLEAN_UP_DEADLINE: Duration = Duration::from_secs(10);
 
 pub async fn perform(context: &Context, resource: &Resource, effect: &Effect) -> Result<(), Fault> {
     let Some(attempt) = &resource.status.attempt else { return Ok(()) };
-    let targets = context.targets.within(&attempt.bounds);
-    let target = targets.open(&resource.namespace, &attempt.inputs).await;
+    let platforms = context.platforms.within(&attempt.bounds);
+    let target = platforms.open(&resource.namespace, &attempt.inputs).await;
     let target = target.map_err(Fault::before_sending)?;
     let (flink, job) = (target.flink().map_err(Fault::before_sending), attempt.subject_job_id());
     let safe_format = upgrade::trial_format(attempt);
@@ -23,16 +23,16 @@ pub async fn perform(context: &Context, resource: &Resource, effect: &Effect) ->
         }
         Effect::Standby => target.start_standby(attempt).await,
         // The end of the attempt tries again, and the check must not fail for this.
-        Effect::Dismiss => target.dismiss_standby(attempt).await.map_err(Fault::passing),
+        Effect::Dismiss => target.dismiss_standby(attempt).await.map_err(Fault::into_transient),
         Effect::Stop => {
             let (trigger, directory) = (&attempt.stop_trigger_id, attempt.stop_directory());
             let stop = flink?.stop(job, trigger, &directory, attempt.format);
-            stop.await.map_err(flink::Error::into_verdict)
+            stop.await.map_err(Fault::of_request)
         }
         Effect::Retire => target.retire(attempt).await,
         Effect::Start => match &resource.status.savepoint {
             Some(savepoint) => target.start(attempt, &savepoint.path).await,
-            None => Err(Fault::lasting(
+            None => Err(Fault::permanent(
                 upgrade::Code::SavepointUnsound,
                 "The status names no savepoint.",
                 "Start the job with restoreFrom.",
@@ -57,8 +57,8 @@ pub async fn clean_up(context: &Context, resource: &Resource) {
     let Some(attempt) = &resource.status.attempt else { return };
     context.reports.forget(&store::key_of(resource));
     let work = async {
-        let targets = context.targets.within(&attempt.bounds);
-        targets.open(&resource.namespace, &attempt.inputs).await?.clean_up(attempt).await
+        let platforms = context.platforms.within(&attempt.bounds);
+        platforms.open(&resource.namespace, &attempt.inputs).await?.clean_up(attempt).await
     };
     match tokio::time::timeout(CLEAN_UP_DEADLINE, work).await {
         Ok(Ok(())) => {}

@@ -7,9 +7,9 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use tokio::sync::Semaphore;
 
+use crate::api::shorten;
 use crate::api::{Phase, RecoveryKind, Status};
 use crate::evidence;
-use crate::upgrade::shorten;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// The API server rejects a longer note.

@@ -8,10 +8,10 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{Context, lock, policies, store};
 use crate::api::{Attempt, Finding, Purpose, Role, SnapshotRef, Step};
-use crate::gate::{self, DataCase, Description, Moment, Report, Surroundings};
+use crate::gate::{self, DataCase, Description, ExternalState, Moment, Report};
+use crate::platform::{Platform, Platforms};
 use crate::probe::SavedHeaders;
 use crate::storage::{Depth, Loaded, Location};
-use crate::target::{Target, Targets};
 use crate::upgrade::{self, Assessment, Code, Fault, Observation, Resource, Search};
 
 /// How long brokers and catalogs may keep a stopped job down.
@@ -47,8 +47,8 @@ pub struct Examination<'a> {
     pub context: &'a Context,
     pub resource: &'a Resource,
     pub attempt: &'a Attempt,
-    pub targets: &'a Targets,
-    pub target: &'a dyn Target,
+    pub platforms: &'a Platforms,
+    pub target: &'a dyn Platform,
 }
 
 impl Examination<'_> {
@@ -93,7 +93,7 @@ impl Examination<'_> {
         let mut assessment = upgrade::assess(attempt, &resource.status, &loaded.snapshot, new, old);
         match self.judge_data(loaded, Some(&reports)).await {
             Ok(findings) => assessment.findings.extend(findings),
-            Err(fault) if fault.is_final() => assessment.findings.push(*fault.finding),
+            Err(fault) if fault.is_permanent() => assessment.findings.push(*fault.finding),
             Err(fault) => return Err(fault),
         }
         if let (Step::Gate, Some(job)) = (attempt.step, new.description()) {
@@ -117,7 +117,7 @@ impl Examination<'_> {
         {
             return Ok(());
         }
-        Err(Fault::lasting(
+        Err(Fault::permanent(
             Code::CheckpointNotRetained,
             format!("Flink would delete {path} when job {job} is cancelled."),
             "Name a savepoint in restoreFrom.path, or a copy of that checkpoint if it is not \
@@ -148,15 +148,15 @@ impl Examination<'_> {
         loaded: &Loaded,
         reports: Option<&Described>,
     ) -> Result<Vec<Finding>, Fault> {
-        let Self { resource, attempt, targets, .. } = *self;
+        let Self { resource, attempt, platforms, .. } = *self;
         let moment = upgrade::moment(attempt, &resource.status);
         let (namespace, access) = (&resource.namespace, &attempt.inputs.connectors);
-        let look = targets.surroundings(namespace, access, &loaded.connectors);
-        let (surroundings, unchecked) = match moment {
+        let look = platforms.external_state(namespace, access, &loaded.connectors);
+        let (external_state, unchecked) = match moment {
             Moment::AfterStop => match tokio::time::timeout(HASTY_DEADLINE, look).await {
-                Ok(Ok(surroundings)) => (surroundings, None),
-                Ok(Err(fault)) => (Surroundings::default(), Some(fault.to_string())),
-                Err(_) => (Surroundings::default(), Some("They took too long.".to_owned())),
+                Ok(Ok(external_state)) => (external_state, None),
+                Ok(Err(fault)) => (ExternalState::default(), Some(fault.to_string())),
+                Err(_) => (ExternalState::default(), Some("They took too long.".to_owned())),
             },
             _ => (look.await?, None),
         };
@@ -169,7 +169,7 @@ impl Examination<'_> {
             millis: written.map(|time| time.as_millisecond()),
             new: reports.and_then(|reports| reports.new.description()),
             old: reports.and_then(|reports| reports.old.as_ref()?.description()),
-            surroundings: &surroundings,
+            external_state: &external_state,
             jobs: &jobs,
             moment,
         });
@@ -184,14 +184,14 @@ impl Examination<'_> {
     async fn read(&self, path: &str, depth: Depth) -> Result<Loaded, Fault> {
         let fault = |error| Fault::of_storage(&error, Code::SavepointUnsound);
         let location = Location::parse(path).map_err(fault)?;
-        self.targets.storage().read_snapshot(&location, depth).await.map_err(fault)
+        self.platforms.storage().read_snapshot(&location, depth).await.map_err(fault)
     }
 
     async fn newest_sound(&self) -> Result<Option<SnapshotRef>, Fault> {
         for candidate in self.attempt.fallbacks.iter().rev() {
             match self.read(&candidate.path, Depth::Files).await {
                 Ok(_) => return Ok(Some(candidate.clone())),
-                Err(fault) if fault.is_final() => {}
+                Err(fault) if fault.is_permanent() => {}
                 Err(fault) => return Err(fault),
             }
         }

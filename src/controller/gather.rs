@@ -8,8 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use crate::api::{Freshness, Period, SnapshotRef, Spec};
 use crate::evidence::{Archive, Record, SnapshotFacts};
 use crate::flink::{Flink, JobFacts};
+use crate::platform::{Platform, Platforms};
 use crate::storage::{self, Depth, Location, Storage};
-use crate::target::{Target, Targets};
 use crate::upgrade::Fault;
 
 /// A checkpoint is deleted when the next one completes, which may be during the read.
@@ -18,7 +18,7 @@ const TRIES: usize = 3;
 pub struct Gatherer<'a> {
     pub record: Record,
     pub archive: Archive,
-    pub targets: &'a Targets,
+    pub platforms: &'a Platforms,
     pub spec: &'a Spec,
     pub deadline: tokio::time::Instant,
 }
@@ -48,9 +48,9 @@ impl Gatherer<'_> {
         None
     }
 
-    pub async fn target(&mut self) -> Option<Box<dyn Target>> {
-        let (targets, spec, namespace) = (self.targets, self.spec, self.namespace());
-        self.learn("The target", targets.open(&namespace, spec)).await
+    pub async fn target(&mut self) -> Option<Box<dyn Platform>> {
+        let (platforms, spec, namespace) = (self.platforms, self.spec, self.namespace());
+        self.learn("The target", platforms.open(&namespace, spec)).await
     }
 
     pub async fn job(&mut self, flink: &Flink, id: &str, patient: bool) -> Option<JobFacts> {
@@ -67,7 +67,7 @@ impl Gatherer<'_> {
     }
 
     /// `whose` tells the logs of one record apart.
-    pub async fn log(&mut self, target: &dyn Target, whose: &str, previous_run: bool) {
+    pub async fn log(&mut self, target: &dyn Platform, whose: &str, previous_run: bool) {
         let tail = self.learn("The JobManager's log", target.log_tail(previous_run)).await;
         let Some(tail) = tail.flatten() else { return };
         let (name, archive) = (format!("{}.{whose}.log", self.record.id), self.archive.clone());
@@ -79,19 +79,19 @@ impl Gatherer<'_> {
     }
 
     pub async fn snapshot(&mut self, reference: &SnapshotRef) {
-        let read = read_facts(self.targets.storage(), reference.clone());
+        let read = read_facts(self.platforms.storage(), reference.clone());
         let facts = self.learn(&format!("What {} holds", reference.path), read).await;
         self.record.snapshot = facts.or(Some(SnapshotFacts::unread(reference.clone())));
     }
 
     /// Shows how the job has gone on from the record's snapshot.
-    pub async fn sequel(&mut self, flink: &Flink, job_id: &str) {
-        let (targets, spec, namespace) = (self.targets, self.spec, self.namespace());
+    pub async fn next_snapshot(&mut self, flink: &Flink, job_id: &str) {
+        let (platforms, spec, namespace) = (self.platforms, self.spec, self.namespace());
         let restored = self.record.snapshot.as_ref().and_then(|it| it.reference.checkpoint_id);
-        let next = next_snapshot(targets.storage(), flink, job_id, restored);
+        let next = next_snapshot(platforms.storage(), flink, job_id, restored);
         self.record.next_snapshot = self.learn("A later checkpoint", next).await.flatten();
         self.record.compare_positions();
-        let tables = self.learn("The tables", targets.tables(&namespace, &spec.connectors)).await;
+        let tables = self.learn("The tables", platforms.tables(&namespace, &spec.connectors)).await;
         self.record.link_tables(&tables.unwrap_or_default());
     }
 

@@ -31,8 +31,8 @@ use kube::{Api, Client};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::evidence::{LineageServer, Outbox};
+use crate::platform::Platforms;
 use crate::storage::Storage;
-use crate::target::Targets;
 use crate::upgrade::Resource;
 
 /// Above the time for which a watch stays open, and so only a guard against dead connections.
@@ -71,7 +71,7 @@ pub enum Error {
 
 struct Context {
     client: Client,
-    targets: Targets,
+    platforms: Platforms,
     /// At a start every resource is due at once, and each read needs a connection of its own.
     reads: tokio::sync::Semaphore,
     claims: claims::Claims,
@@ -94,7 +94,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
     config.read_timeout = Some(READ_DEADLINE);
     let client = Client::try_from(config)?;
     let context = Arc::new(Context {
-        targets: Targets::new(client.clone(), options.storage),
+        platforms: Platforms::new(client.clone(), options.storage),
         reads: tokio::sync::Semaphore::new(MOST_READS),
         claims: claims::Claims::default(),
         places: places::Places::new(options.most_concurrent),

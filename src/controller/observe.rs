@@ -6,8 +6,8 @@ use super::examine::Examination;
 use super::{Context, checkpoint, claims, policies};
 use crate::api::{Attempt, Finding, Role, Spec, Step};
 use crate::evidence::Archive;
+use crate::platform::Platforms;
 use crate::storage::Location;
-use crate::target::Targets;
 use crate::upgrade::{
     self, Code, Digest, Fault, Observation, Operation, Question, Readiness, Resource, Search,
     Survey,
@@ -29,7 +29,7 @@ pub async fn answer(context: &Context, resource: &Resource) -> Observation {
             }
         }
     };
-    let late = |_| Err(Fault::unavailable(Code::TimedOut, "The target took too long to answer."));
+    let late = |_| Err(Fault::transient(Code::TimedOut, "The target took too long to answer."));
     let answer = tokio::time::timeout(DEADLINE, answer).await.unwrap_or_else(late);
     answer.unwrap_or_else(Observation::Fault)
 }
@@ -50,17 +50,17 @@ async fn survey(
     if spec.restore_from.is_none() && !context.places.reserve(resource, spec) {
         let message = "The controller is at its limit of concurrent upgrades (--max-concurrent), \
                        in all or for this cluster.";
-        return Err(Fault::unavailable(Code::Queued, message));
+        return Err(Fault::transient(Code::Queued, message));
     }
     let policies = policies::read(context, resource, spec).await?;
     let bounds = policies.bounds();
-    let targets = context.targets.within(&bounds);
-    let mut survey = targets.open(&resource.namespace, spec).await?.survey(spec, search).await?;
+    let platforms = context.platforms.within(&bounds);
+    let mut survey = platforms.open(&resource.namespace, spec).await?.survey(spec, search).await?;
     let mut unspent = spec.clone();
     unspent.drop_state.retain(|waiver| !resource.status.spent_drop_state.contains(waiver));
     survey.findings.extend(policies.judge_spec(&unspent, survey.savepoint_directory.as_deref()));
     survey.bounds = bounds;
-    survey.latest = latest(&targets, resource, spec, &survey).await?;
+    survey.latest = latest(&platforms, resource, spec, &survey).await?;
     if let (None, Some(directory)) = (&spec.savepoint.directory, &survey.savepoint_directory) {
         survey.findings.extend(allowed(context, directory).err().map(|fault| *fault.finding));
     }
@@ -75,7 +75,7 @@ async fn survey(
 
 /// Only for a job that is down or failing.
 async fn latest(
-    targets: &Targets,
+    platforms: &Platforms,
     resource: &Resource,
     spec: &Spec,
     survey: &Survey,
@@ -87,17 +87,17 @@ async fn latest(
     let directory = spec.savepoint.directory.as_ref().or(survey.savepoint_directory.as_ref());
     let directory = directory.ok_or_else(|| {
         let message = "restoreFrom.latest needs the directory that holds the job's records.";
-        Fault::lasting(Code::NoSavepointDirectory, message, "Set savepoint.directory.")
+        Fault::permanent(Code::NoSavepointDirectory, message, "Set savepoint.directory.")
     })?;
     let archive =
-        Archive::open(targets.storage(), &upgrade::records_directory(resource, directory));
+        Archive::open(platforms.storage(), &upgrade::records_directory(resource, directory));
     let archive = archive.map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))?;
     Box::pin(archive.latest(survey.job.is_err())).await.map(Some)
 }
 
 fn allowed(context: &Context, uri: &str) -> Result<(), Fault> {
     Location::parse(uri)
-        .and_then(|location| context.targets.storage().access().check(&location))
+        .and_then(|location| context.platforms.storage().access().check(&location))
         .map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))
 }
 
@@ -106,8 +106,8 @@ async fn step(
     resource: &Resource,
     attempt: &Attempt,
 ) -> Result<Observation, Fault> {
-    let targets = context.targets.within(&attempt.bounds);
-    let target = targets.open(&resource.namespace, &attempt.inputs).await?;
+    let platforms = context.platforms.within(&attempt.bounds);
+    let target = platforms.open(&resource.namespace, &attempt.inputs).await?;
     if upgrade::can_let_go(attempt)
         && let Some(finding) = target.interference(attempt).await?
     {
@@ -123,15 +123,16 @@ async fn step(
             let operation = flink.operation(job_id, &attempt.trial_trigger_id).await?;
             if operation == Operation::Unknown
                 && upgrade::may_check_a_checkpoint(attempt)
-                && let Some(checkpoint) = checkpoint::find(flink, targets.storage(), attempt).await
+                && let Some(checkpoint) =
+                    checkpoint::find(flink, platforms.storage(), attempt).await
             {
                 return Ok(Observation::Checkpoint(checkpoint));
             }
             Observation::Trial { operation, job: flink.job_state(job_id).await? }
         }
         Step::Gate | Step::Verify => {
-            let (targets, target) = (&targets, &*target);
-            Box::pin(Examination { context, resource, attempt, targets, target }.answer()).await?
+            let (platforms, target) = (&platforms, &*target);
+            Box::pin(Examination { context, resource, attempt, platforms, target }.answer()).await?
         }
         Step::Standby => Observation::Standby(target.observe_standby(attempt).await?),
         Step::Stop => Observation::Stop(target.observe_stop(attempt).await?),
@@ -140,7 +141,7 @@ async fn step(
         Step::Start => {
             if attempt.uses_standby()
                 && attempt.progress.unanswered == 0
-                && let lost @ Readiness::Hopeless(_) = target.observe_standby(attempt).await?
+                && let lost @ Readiness::Failed(_) = target.observe_standby(attempt).await?
             {
                 return Ok(Observation::Standby(lost));
             }
@@ -156,7 +157,7 @@ async fn step(
 /// Lets a passing fault through, so that the step is tried again.
 fn settled(result: Result<Digest, Fault>) -> Result<Result<Digest, Finding>, Fault> {
     match result {
-        Err(fault) if !fault.is_final() => Err(fault),
+        Err(fault) if !fault.is_permanent() => Err(fault),
         result => Ok(result.map_err(|fault| *fault.finding)),
     }
 }

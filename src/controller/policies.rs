@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 
 use super::Context;
 use crate::api::{FlinkUpgradeApproval, FlinkUpgradePolicy, Plan, Spec};
+use crate::platform::{Platforms, ask_kubernetes};
 use crate::policy::{Clearance, Policies, Policy, Subject};
-use crate::target::{Targets, ask_kubernetes};
 use crate::upgrade::{Fault, Resource};
 
 pub async fn read(context: &Context, resource: &Resource, spec: &Spec) -> Result<Policies, Fault> {
@@ -23,17 +23,21 @@ pub async fn read(context: &Context, resource: &Resource, spec: &Spec) -> Result
     if all.iter().any(|policy| policy.spec.select.namespace_selector.is_some()) {
         let api: Api<Namespace> = Api::all(context.client.clone());
         let found = ask_kubernetes("show the namespace", api.get_metadata(namespace)).await;
-        subject.namespace_labels = found.map_err(Fault::passing)?.labels().clone();
+        subject.namespace_labels = found.map_err(Fault::into_transient)?.labels().clone();
     }
     if all.iter().any(|policy| policy.spec.select.selector.is_some()) {
-        subject.labels.extend(context.targets.labels(namespace, &spec.target).await?);
+        subject.labels.extend(context.platforms.labels(namespace, &spec.target).await?);
     }
     Ok(Policies::select(all, &subject))
 }
 
 /// The clients for work outside an attempt, which has no bounds of its own.
-pub async fn reach(context: &Context, resource: &Resource, spec: &Spec) -> Result<Targets, Fault> {
-    Ok(context.targets.within(&read(context, resource, spec).await?.bounds()))
+pub async fn reach(
+    context: &Context,
+    resource: &Resource,
+    spec: &Spec,
+) -> Result<Platforms, Fault> {
+    Ok(context.platforms.within(&read(context, resource, spec).await?.bounds()))
 }
 
 pub async fn clearance(
@@ -63,5 +67,5 @@ where
             other => other.map(|list| list.items),
         }
     };
-    ask_kubernetes(doing, call).await.map_err(Fault::passing)
+    ask_kubernetes(doing, call).await.map_err(Fault::into_transient)
 }

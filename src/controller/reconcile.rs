@@ -235,8 +235,8 @@ async fn commit(
     if let (Some(attempt), Ok(spec), false) =
         (ended, &stored.resource.spec, stored.resource.deleting)
     {
-        let targets = context.targets.within(&attempt.bounds);
-        Box::pin(record::sweep(&targets, spec, &stored.resource.status)).await;
+        let platforms = context.platforms.within(&attempt.bounds);
+        Box::pin(record::sweep(&platforms, spec, &stored.resource.status)).await;
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::api::{
 };
 use crate::evidence::{self, Archive, Record};
 use crate::flink::JobFacts;
-use crate::target::Targets;
+use crate::platform::Platforms;
 use crate::upgrade::{self, Code, Fault, Resource};
 
 const GATHERING: Duration = Duration::from_secs(20);
@@ -23,7 +23,7 @@ const WRITING: Duration = Duration::from_secs(10);
 const SWEEPING: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Moment<'a> {
+enum Occasion<'a> {
     BeforeStop,
     /// The new version has ended, and its JobManager may be about to go.
     BeforeRollback,
@@ -32,16 +32,18 @@ enum Moment<'a> {
     Requested(&'a SnapshotRef),
 }
 
-fn moment<'a>(before: &Status, after: &'a Status) -> Option<Moment<'a>> {
+fn occasion<'a>(before: &Status, after: &'a Status) -> Option<Occasion<'a>> {
     if before.attempt.as_ref().is_some_and(|attempt| attempt.purpose == Purpose::Savepoint) {
         let taken = after.answer.as_ref()?.savepoint.as_ref();
-        return taken.filter(|_| after.attempt.is_none()).map(Moment::Requested);
+        return taken.filter(|_| after.attempt.is_none()).map(Occasion::Requested);
     }
     let step = |status: &Status| status.attempt.as_ref().map(|it| (it.step, it.role));
     match (after.history.last(), step(before), step(after)) {
-        (Some(last), ..) if before.history.last() != Some(last) => Some(Moment::End(last)),
-        _ if upgrade::holds_job(after) && !upgrade::holds_job(before) => Some(Moment::BeforeStop),
-        (_, Some((Step::Cancel, Role::New)), Some((_, Role::Old))) => Some(Moment::BeforeRollback),
+        (Some(last), ..) if before.history.last() != Some(last) => Some(Occasion::End(last)),
+        _ if upgrade::holds_job(after) && !upgrade::holds_job(before) => Some(Occasion::BeforeStop),
+        (_, Some((Step::Cancel, Role::New)), Some((_, Role::Old))) => {
+            Some(Occasion::BeforeRollback)
+        }
         _ => None,
     }
 }
@@ -49,15 +51,15 @@ fn moment<'a>(before: &Status, after: &'a Status) -> Option<Moment<'a>> {
 /// Records a change of status that is about to be stored, and notes in it how that went.
 pub async fn before_storing(context: &Context, resource: &Resource, status: &mut Status) {
     let next = status.clone();
-    let Some(moment) = moment(&resource.status, &next) else { return };
+    let Some(occasion) = occasion(&resource.status, &next) else { return };
     let attempt = next.attempt.as_ref().or(resource.status.attempt.as_ref());
     let Some(spec) = attempt.map(|it| &it.inputs).or(resource.spec.as_ref().ok()) else { return };
     let Some(directory) = &next.records else { return };
     // A refusal for the directory itself says all that there is to say.
     let is_refusal = next.phase == Some(Phase::Refused);
-    let written = write(context, resource, &next, moment, attempt, spec, directory);
-    match (Box::pin(written).await, moment) {
-        (Ok((record, path)), Moment::End(end)) => {
+    let written = write(context, resource, &next, occasion, attempt, spec, directory);
+    match (Box::pin(written).await, occasion) {
+        (Ok((record, path)), Occasion::End(end)) => {
             let misses = record.freshness.misses().into_iter();
             status.findings.extend(misses.map(|it| Finding::warning(Code::FreshnessMissed, it)));
             // An older watch may have a recovery to report, from a checkpoint before these.
@@ -69,7 +71,7 @@ pub async fn before_storing(context: &Context, resource: &Resource, status: &mut
             }
             status.last_record = Some(record.summary(path));
         }
-        (Err(fault), Moment::End(_)) if !(is_refusal && fault.is_not_allowed()) => {
+        (Err(fault), Occasion::End(_)) if !(is_refusal && fault.is_not_allowed()) => {
             let message = format!("The record of this attempt is missing: {fault}");
             let fix = format!("Let Savegate write and delete below {directory}.");
             status.findings.push(Finding::warning(Code::RecordNotWritten, message).with_fix(fix));
@@ -83,27 +85,26 @@ async fn write(
     context: &Context,
     resource: &Resource,
     status: &Status,
-    moment: Moment<'_>,
+    occasion: Occasion<'_>,
     attempt: Option<&Attempt>,
     spec: &Spec,
     directory: &str,
 ) -> Result<(Record, String), Fault> {
-    let targets = match attempt {
-        Some(attempt) => context.targets.within(&attempt.bounds),
+    let platforms = match attempt {
+        Some(attempt) => context.platforms.within(&attempt.bounds),
         None => policies::reach(context, resource, spec).await?,
     };
-    let archive = Archive::open(targets.storage(), directory).map_err(unusable)?;
-    let ending = if let Moment::End(outcome) = moment { Some(outcome) } else { None };
+    let archive = Archive::open(platforms.storage(), directory).map_err(unusable)?;
+    let ending = if let Occasion::End(outcome) = occasion { Some(outcome) } else { None };
     let started = attempt.map(|it| &it.started_at).or(ending.map(|it| &it.started_at));
     let started = started.cloned().unwrap_or(store::now().into());
     let mut record = evidence::attempt::blank(resource, status, started);
-    let patience = if moment == Moment::BeforeRollback { HASTY_GATHERING } else { WRITING };
+    let timeout = if occasion == Occasion::BeforeRollback { HASTY_GATHERING } else { WRITING };
     if upgrade::holds_job(&resource.status) {
-        record =
-            in_time(patience, archive.read(&archive.file(&record.id))).await?.unwrap_or(record);
+        record = in_time(timeout, archive.read(&archive.file(&record.id))).await?.unwrap_or(record);
     }
     record.take_status(spec, attempt, status, ending);
-    if let Moment::Requested(savepoint) = moment {
+    if let Occasion::Requested(savepoint) = occasion {
         record.take_request(savepoint, store::now());
     }
     if let (Some(facts), Some(job)) = (&mut record.attempt, &resource.status.job) {
@@ -112,10 +113,10 @@ async fn write(
     if let Some(job) = context.reports.new_version(&store::key_of(resource), attempt) {
         record.take_description(&job);
     }
-    let gathering = if moment == Moment::BeforeRollback { HASTY_GATHERING } else { GATHERING };
+    let gathering = if occasion == Occasion::BeforeRollback { HASTY_GATHERING } else { GATHERING };
     let deadline = Instant::now() + gathering;
-    let mut gatherer = Gatherer { record, archive, targets: &targets, spec, deadline };
-    gather(&mut gatherer, status, moment, attempt).await;
+    let mut gatherer = Gatherer { record, archive, platforms: &platforms, spec, deadline };
+    gather(&mut gatherer, status, occasion, attempt).await;
     let Gatherer { mut record, archive, .. } = gatherer;
     // Flink 1 does not tell a strategy that a job's own configuration has set.
     let is_new = |job: &&mut JobFacts| attempt.is_some_and(|it| it.new_job_id == job.id);
@@ -125,7 +126,7 @@ async fn write(
     let path = archive.file(&record.id).to_string();
     match ending {
         Some(_) => publish(context, &archive, &record).await?,
-        None => in_time(patience, archive.write(&record)).await?,
+        None => in_time(timeout, archive.write(&record)).await?,
     }
     Ok((record, path))
 }
@@ -133,13 +134,13 @@ async fn write(
 async fn gather(
     it: &mut Gatherer<'_>,
     status: &Status,
-    moment: Moment<'_>,
+    occasion: Occasion<'_>,
     attempt: Option<&Attempt>,
 ) {
-    if let Moment::Requested(savepoint) = moment {
+    if let Occasion::Requested(savepoint) = occasion {
         return it.snapshot(savepoint).await;
     }
-    let is_end = matches!(moment, Moment::End(_));
+    let is_end = matches!(occasion, Occasion::End(_));
     if let Some(savepoint) = status.savepoint.as_ref().filter(|_| is_end && attempt.is_some()) {
         it.snapshot(savepoint).await;
     }
@@ -150,14 +151,14 @@ async fn gather(
         return;
     }
     let Some(target) = it.target().await else { return };
-    match moment {
-        Moment::BeforeStop if found.is_some() => it.log(&*target, "old", false).await,
-        Moment::BeforeRollback => it.log(&*target, "new", false).await,
-        Moment::End(end) if end.phase == Phase::Failed => it.log(&*target, "last", false).await,
+    match occasion {
+        Occasion::BeforeStop if found.is_some() => it.log(&*target, "old", false).await,
+        Occasion::BeforeRollback => it.log(&*target, "new", false).await,
+        Occasion::End(end) if end.phase == Phase::Failed => it.log(&*target, "last", false).await,
         _ => {}
     }
     let Some(flink) = it.learn("Flink", async { target.flink() }).await else { return };
-    if let (Moment::BeforeRollback, Some(attempt)) = (moment, attempt) {
+    if let (Occasion::BeforeRollback, Some(attempt)) = (occasion, attempt) {
         return it.failures(flink, &attempt.new_job_id).await;
     }
     if let Some(id) = found.filter(|_| it.record.before.is_none() && started.is_none()) {
@@ -166,7 +167,7 @@ async fn gather(
     let mut delay = None;
     if let Some(id) = started {
         it.record.after = it.job(flink, id, false).await;
-        it.sequel(flink, id).await;
+        it.next_snapshot(flink, id).await;
         delay = it.learn("The first checkpoint", recovery_delay(flink, id, status)).await.flatten();
     }
     it.judge_freshness(delay);
@@ -181,7 +182,7 @@ async fn recovery_delay(
     let Some(job) = jobs.iter().find(|job| job.id == id && job.all_tasks_running()) else {
         return Ok(None);
     };
-    Ok(evidence::recovery::delay(status.savepoint.as_ref(), &flink.pulse(job).await?))
+    Ok(evidence::recovery::delay(status.savepoint.as_ref(), &flink.health(job).await?))
 }
 
 /// Stores a finished record, and queues its lineage events.
@@ -194,9 +195,9 @@ pub async fn publish(context: &Context, archive: &Archive, record: &Record) -> R
 }
 
 /// What is left stays for the next time.
-pub async fn sweep(targets: &Targets, spec: &Spec, status: &Status) {
+pub async fn sweep(platforms: &Platforms, spec: &Spec, status: &Status) {
     let Some(directory) = &status.records else { return };
-    let work = async { Archive::open(targets.storage(), directory)?.sweep(spec, status).await };
+    let work = async { Archive::open(platforms.storage(), directory)?.sweep(spec, status).await };
     if let Err(fault) = in_time(SWEEPING, work).await {
         tracing::warn!(%fault, "could not delete what has expired");
     }
@@ -208,7 +209,7 @@ async fn in_time<T>(
 ) -> Result<T, Fault> {
     match tokio::time::timeout(limit, work).await {
         Ok(outcome) => outcome.map_err(unusable),
-        Err(_) => Err(Fault::unavailable(Code::StoreUnreachable, "The store took too long.")),
+        Err(_) => Err(Fault::transient(Code::StoreUnreachable, "The store took too long.")),
     }
 }
 

@@ -13,8 +13,8 @@ use super::{Context, lock, policies, record, store};
 use crate::api::{Recovery, Spec, Status, Watch};
 use crate::evidence::recovery::{self, Verdict};
 use crate::evidence::{self, Archive, Record, SnapshotFacts};
-use crate::flink::{Flink, JobFacts, JobSummary, Pulse};
-use crate::target::Targets;
+use crate::flink::{Flink, JobFacts, JobHealth, JobSummary};
+use crate::platform::Platforms;
 use crate::upgrade::{Fault, Resource};
 
 /// The restored checkpoint has to be read before the next one replaces it.
@@ -70,12 +70,12 @@ pub async fn glance(context: &Context, key: &str) -> Option<Duration> {
     let quiet = lock(&context.watches.0).get(key).filter(is_fresh)?.quiet.clone()?;
     // To queue here would hold up this resource's next upgrade behind another's slow Flink.
     let Ok(_turn) = context.looks.try_acquire() else { return Some(BUSY_POLL) };
-    let pulse = Box::pin(async {
+    let health = Box::pin(async {
         let jobs = quiet.flink.jobs().await.ok()?;
-        quiet.flink.pulse(jobs.iter().find(|job| job.id == quiet.job_id)?).await.ok()
+        quiet.flink.health(jobs.iter().find(|job| job.id == quiet.job_id)?).await.ok()
     });
-    let pulse = pulse.await.filter(|it| it.running && it.changed_at == quiet.changed_at)?;
-    lock(&context.watches.0).get_mut(key)?.newest_checkpoint = pulse.newest_checkpoint();
+    let health = health.await.filter(|it| it.running && it.changed_at == quiet.changed_at)?;
+    lock(&context.watches.0).get_mut(key)?.newest_checkpoint = health.newest_checkpoint();
     Some(context.watch_interval)
 }
 
@@ -124,12 +124,12 @@ async fn tidy(context: &Context, resource: &Resource, spec: &Spec, is_first_look
     if outbox.is_none() && !expires {
         return;
     }
-    let Ok(targets) = policies::reach(context, resource, spec).await else { return };
-    if let (Some(outbox), Ok(archive)) = (outbox, Archive::open(targets.storage(), directory)) {
+    let Ok(platforms) = policies::reach(context, resource, spec).await else { return };
+    if let (Some(outbox), Ok(archive)) = (outbox, Archive::open(platforms.storage(), directory)) {
         outbox.look_into(&archive);
     }
     if expires {
-        record::sweep(&targets, spec, &resource.status).await;
+        record::sweep(&platforms, spec, &resource.status).await;
     }
 }
 
@@ -144,44 +144,46 @@ async fn examine(
     let Some(followed) = resource.status.job.as_ref().filter(|it| it.target == spec.target) else {
         return Ok(None);
     };
-    let targets = policies::reach(context, resource, spec).await?;
-    let flink = targets.open(&resource.namespace, spec).await?.flink()?.clone();
+    let platforms = policies::reach(context, resource, spec).await?;
+    let flink = platforms.open(&resource.namespace, spec).await?.flink()?.clone();
     let jobs = flink.jobs().await?;
     let name = Some(followed.name.as_str()).filter(|_| spec.target.shares_cluster());
     let job = find(&jobs, watch, name).filter(|job| !context.claims.is_anothers(resource, &job.id));
     let Some(job) = job else { return Ok(None) };
-    let (mut pulse, failures) = tokio::try_join!(flink.pulse(job), flink.failures(&job.id))?;
-    pulse.failures = failures;
-    pulse.periodic = pulse.restore.is_none() && flink.has_periodic_checkpoints(&job.id).await?;
+    let (mut health, failures) = tokio::try_join!(flink.health(job), flink.failures(&job.id))?;
+    health.failures = failures;
+    health.periodic = health.restore.is_none() && flink.has_periodic_checkpoints(&job.id).await?;
     if job.id != watch.job_id {
         let last = flink.last_checkpoint(&watch.job_id).await?.and_then(|it| it.checkpoint_id);
         memory.newest_checkpoint = memory.newest_checkpoint.max(last);
     }
-    match recovery::judge(watch, memory.newest_checkpoint, &pulse, Timestamp::now()) {
+    match recovery::judge(watch, memory.newest_checkpoint, &health, Timestamp::now()) {
         // Flink's list of failures is cached, and may not have the one that stopped the tasks.
-        Verdict::Quiet if !pulse.running || pulse.changed_at > watch.since.0 && memory.is_new() => {
+        Verdict::Quiet
+            if !health.running || health.changed_at > watch.since.0 && memory.is_new() =>
+        {
             memory.unsettled_since.get_or_insert_with(Instant::now);
-            let next = pulse.completed.first().filter(|_| !pulse.running);
-            memory.keep(&targets, next.map(|it| it.snapshot.clone())).await;
+            let next = health.completed.first().filter(|_| !health.running);
+            memory.keep(&platforms, next.map(|it| it.snapshot.clone())).await;
         }
         Verdict::Quiet => {
-            let (job_id, changed_at) = (job.id.clone(), pulse.changed_at);
+            let (job_id, changed_at) = (job.id.clone(), health.changed_at);
             memory.quiet = Some(Box::new(Quiet { flink, job_id, changed_at }));
-            memory.newest_checkpoint = pulse.newest_checkpoint();
+            memory.newest_checkpoint = health.newest_checkpoint();
             (memory.unsettled_since, memory.restoring) = (None, None);
         }
         Verdict::Unsettled(snapshot) => {
             memory.unsettled_since.get_or_insert_with(Instant::now);
-            memory.keep(&targets, snapshot).await;
+            memory.keep(&platforms, snapshot).await;
         }
         Verdict::Back(recovery) => {
             let mut status = resource.status.clone();
-            let seen = Seen { resource, spec, flink: &flink, pulse: &pulse, recovery: &recovery };
-            match seen.record(context, &targets, memory.restoring.take()).await {
+            let seen = Seen { resource, spec, flink: &flink, health: &health, recovery: &recovery };
+            match seen.record(context, &platforms, memory.restoring.take()).await {
                 Ok(summary) => status.last_record = summary.or(status.last_record),
                 Err(fault) => tracing::warn!(%fault, "the record of a recovery was not written"),
             }
-            status.watch = Some(recovery::watch_after(watch, &recovery, &pulse));
+            status.watch = Some(recovery::watch_after(watch, &recovery, &health));
             status.recoveries = status.recoveries.saturating_add(1);
             status.last_recovery = Some(*recovery);
             return Ok(Some(status));
@@ -203,10 +205,10 @@ impl Memory {
         self.unsettled_since.is_none_or(|since| since.elapsed() < Duration::from_secs(5))
     }
 
-    async fn keep(&mut self, targets: &Targets, snapshot: Option<crate::api::SnapshotRef>) {
+    async fn keep(&mut self, platforms: &Platforms, snapshot: Option<crate::api::SnapshotRef>) {
         let known = self.restoring.as_ref().and_then(|facts| facts.reference.checkpoint_id);
         if let Some(snapshot) = snapshot.filter(|it| it.checkpoint_id != known) {
-            let read = tokio::time::timeout(GATHERING, read_facts(targets.storage(), snapshot));
+            let read = tokio::time::timeout(GATHERING, read_facts(platforms.storage(), snapshot));
             if let Ok(Ok(facts)) = read.await {
                 self.restoring = Some(Box::new(facts));
             }
@@ -218,7 +220,7 @@ struct Seen<'a> {
     resource: &'a Resource,
     spec: &'a Spec,
     flink: &'a Flink,
-    pulse: &'a Pulse,
+    health: &'a JobHealth,
     recovery: &'a Recovery,
 }
 
@@ -226,14 +228,14 @@ impl Seen<'_> {
     async fn record(
         &self,
         context: &Context,
-        targets: &Targets,
+        platforms: &Platforms,
         kept: Option<Box<SnapshotFacts>>,
     ) -> Result<Option<crate::api::RecordSummary>, Fault> {
-        let Self { resource, spec, flink, pulse, recovery } = *self;
+        let Self { resource, spec, flink, health, recovery } = *self;
         let Some(directory) = &resource.status.records else { return Ok(None) };
-        let archive = Archive::open(targets.storage(), directory).map_err(record::unusable)?;
+        let archive = Archive::open(platforms.storage(), directory).map_err(record::unusable)?;
         let deadline = Instant::now() + GATHERING;
-        let mut it = Gatherer { record: self.outline(), archive, targets, spec, deadline };
+        let mut it = Gatherer { record: self.outline(), archive, platforms, spec, deadline };
         match (kept, &recovery.restored) {
             (Some(kept), Some(restored))
                 if kept.reference.checkpoint_id == restored.checkpoint_id =>
@@ -243,17 +245,17 @@ impl Seen<'_> {
             (_, Some(restored)) => it.snapshot(restored).await,
             (_, None) => {}
         }
-        it.sequel(flink, &pulse.job_id).await;
-        it.record.after = it.job(flink, &pulse.job_id, true).await;
+        it.next_snapshot(flink, &health.job_id).await;
+        it.record.after = it.job(flink, &health.job_id, true).await;
         let since = resource.status.watch.as_ref().map(|watch| watch.since.0);
         it.record.failures.retain(|failure| Some(failure.at.0) > since);
-        if let Some(target) = it.target().await.filter(|_| Some(pulse.started_at) > since) {
+        if let Some(target) = it.target().await.filter(|_| Some(health.started_at) > since) {
             it.log(&*target, "previous", true).await;
         }
         self.add_replay(&mut it).await;
         self.add_connectors(&mut it).await;
         let restored = it.record.snapshot.as_ref().map(|snapshot| &snapshot.reference);
-        it.judge_freshness(recovery::delay(restored, pulse));
+        it.judge_freshness(recovery::delay(restored, health));
         record::publish(context, &it.archive, &it.record).await?;
         Ok(Some(it.record.summary(it.archive.file(&it.record.id).to_string())))
     }
@@ -261,7 +263,8 @@ impl Seen<'_> {
     fn outline(&self) -> Record {
         let Recovery { kind, failed_at, running_at, .. } = self.recovery;
         let id = format!("recovery-{}", running_at.0.as_millisecond());
-        let began = failed_at.clone().unwrap_or(MicroTime(self.pulse.started_at.min(running_at.0)));
+        let began =
+            failed_at.clone().unwrap_or(MicroTime(self.health.started_at.min(running_at.0)));
         let mut record = Record::new(id, evidence::attempt::name_of(self.resource), began);
         record.take_spec(self.spec, &self.resource.status);
         record.ended_at = Some(running_at.clone());
@@ -277,9 +280,9 @@ impl Seen<'_> {
         };
         // Up to its last failure, the job may have read on.
         let last_failure = it.record.failures.first().map(|failure| failure.at.0);
-        let until = last_failure.unwrap_or(self.pulse.started_at).as_millisecond();
-        let (targets, namespace) = (it.targets, it.namespace());
-        let ends = targets.ends_at(&namespace, &self.spec.connectors, &saved, until);
+        let until = last_failure.unwrap_or(self.health.started_at).as_millisecond();
+        let (platforms, namespace) = (it.platforms, it.namespace());
+        let ends = platforms.ends_at(&namespace, &self.spec.connectors, &saved, until);
         let ends = it.learn("The ends of the partitions", ends).await;
         it.record.note_replay(&ends.unwrap_or_default());
     }
@@ -293,7 +296,7 @@ impl Seen<'_> {
         let known = running.find(|record| !record.connectors.is_empty());
         let Some(known) = known else { return };
         it.record.connectors = known.connectors;
-        let is_same_job = |job: &JobFacts| job.id == self.pulse.job_id;
+        let is_same_job = |job: &JobFacts| job.id == self.health.job_id;
         if let (Some(now), Some(then)) = (&mut it.record.after, known.after.filter(is_same_job)) {
             now.restart_strategy = then.restart_strategy;
         }

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{AttemptFacts, ConnectorFacts, OperatorFacts, Record, ResourceName, TableLink};
 use crate::api::{Attempt, Outcome, PhaseStart, SnapshotRef, Spec, Status};
-use crate::gate::{Description, Operator, Role, TableView};
+use crate::gate::{Description, Operator, OperatorRole, TableView};
 use crate::upgrade::{Resource, attempt_id};
 
 /// Sinks that commit with a checkpoint, whatever their settings.
@@ -137,9 +137,9 @@ impl AttemptFacts {
 fn connector(operator: &Operator) -> Option<ConnectorFacts> {
     let class = operator.user_class.as_ref().unwrap_or(&operator.class);
     let is_transactional = TRANSACTIONAL.iter().any(|name| class.ends_with(name));
-    let is_source = matches!(operator.role, Role::Source | Role::LegacySource);
+    let is_source = matches!(operator.role, OperatorRole::Source | OperatorRole::LegacySource);
     // The helpers of a sink hold no sink themselves.
-    let is_sink = operator.role != Role::Transform && operator.user_class.is_some();
+    let is_sink = operator.role != OperatorRole::Transform && operator.user_class.is_some();
     let is_committer = operator.class.ends_with(".CommitterOperator");
     let settings = operator.connector.clone().unwrap_or_default();
     let usual = if is_transactional { "EXACTLY_ONCE" } else { "unknown" };

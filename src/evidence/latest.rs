@@ -85,7 +85,7 @@ impl Archive {
         if let Some(why) = contents.unreadable.first() {
             let message = format!("The newest snapshot cannot be told: {why}.");
             let fix = "Move that file away, or name a snapshot in restoreFrom.path.";
-            return Err(Fault::lasting(Code::NoSnapshotFound, message, fix));
+            return Err(Fault::permanent(Code::NoSnapshotFound, message, fix));
         }
         let records: Vec<_> = contents.records.iter().map(|found| &found.record).collect();
         let jobs = records.iter().rev().flat_map(|it| it.after.iter().chain(&it.before));
@@ -100,7 +100,7 @@ impl Archive {
                     "{directory} is so new that the job may still run elsewhere. It starts here \
                      if no other follows."
                 );
-                return Err(Fault::unavailable(Code::JobRunsElsewhere, message));
+                return Err(Fault::transient(Code::JobRunsElsewhere, message));
             }
             match self.storage.read_snapshot(&directory, Depth::Files).await {
                 Ok(_) => return Ok(directory.to_string()),
@@ -114,6 +114,6 @@ impl Archive {
             records.len(),
             self.directory
         );
-        Err(Fault::unavailable(Code::NoSnapshotFound, message))
+        Err(Fault::transient(Code::NoSnapshotFound, message))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::recovery::{Verdict, judge, watch_after};
 use super::*;
 use crate::api::{RecoveryKind, SnapshotRef, Spec, Status, Watch};
-use crate::flink::{Completed, Failure, Pulse};
+use crate::flink::{Completed, Failure, JobHealth};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -115,9 +115,9 @@ fn watch() -> Watch {
 }
 
 /// Of a job that failed 30 s ago, and has run for 20.
-fn pulse(restored: Option<i64>, completed: &[Completed]) -> Pulse {
+fn health(restored: Option<i64>, completed: &[Completed]) -> JobHealth {
     let (job_id, class, stack_trace) = ("job".to_owned(), "Boom".to_owned(), String::new());
-    Pulse {
+    JobHealth {
         failures: vec![Failure {
             job_id: job_id.clone(),
             at: MicroTime(ago(30)),
@@ -136,29 +136,29 @@ fn pulse(restored: Option<i64>, completed: &[Completed]) -> Pulse {
 
 #[test]
 fn a_recovery_is_judged_by_what_was_restored_and_recorded_once() {
-    let kind = |newest, pulse: Pulse| {
-        let Verdict::Back(recovery) = judge(&watch(), newest, &pulse, NOW) else { return None };
+    let kind = |newest, health: JobHealth| {
+        let Verdict::Back(recovery) = judge(&watch(), newest, &health, NOW) else { return None };
         assert_eq!(
             (recovery.restarts, recovery.recovery_time.unwrap().to_string()),
             (1, "10s".into())
         );
-        let after = watch_after(&watch(), &recovery, &pulse);
-        assert_eq!(judge(&after, None, &pulse, NOW), Verdict::Quiet);
+        let after = watch_after(&watch(), &recovery, &health);
+        assert_eq!(judge(&after, None, &health, NOW), Verdict::Quiet);
         assert_eq!(after.alarm.is_some(), recovery.kind != RecoveryKind::Recovered);
         Some(recovery.kind)
     };
-    assert_eq!(kind(Some(9), pulse(Some(9), &[snapshot(10, 5)])), Some(RecoveryKind::Recovered));
-    assert_eq!(kind(Some(9), pulse(Some(9), &[snapshot(9, 40)])), None, "it may fail again");
-    assert_eq!(kind(Some(9), pulse(Some(8), &[])), Some(RecoveryKind::CameBackStale));
-    assert_eq!(kind(None, pulse(Some(5), &[])), Some(RecoveryKind::CameBackStale));
-    assert_eq!(kind(None, pulse(None, &[])), Some(RecoveryKind::CameBackEmpty));
+    assert_eq!(kind(Some(9), health(Some(9), &[snapshot(10, 5)])), Some(RecoveryKind::Recovered));
+    assert_eq!(kind(Some(9), health(Some(9), &[snapshot(9, 40)])), None, "it may fail again");
+    assert_eq!(kind(Some(9), health(Some(8), &[])), Some(RecoveryKind::CameBackStale));
+    assert_eq!(kind(None, health(Some(5), &[])), Some(RecoveryKind::CameBackStale));
+    assert_eq!(kind(None, health(None, &[])), Some(RecoveryKind::CameBackEmpty));
 }
 
 #[test]
 fn a_failure_before_the_very_first_checkpoint_loses_nothing() {
     let kind = |periodic| {
-        let pulse = Pulse { periodic, ..pulse(None, &[snapshot(1, 5)]) };
-        match judge(&Watch { checkpoint_id: None, ..watch() }, None, &pulse, NOW) {
+        let health = JobHealth { periodic, ..health(None, &[snapshot(1, 5)]) };
+        match judge(&Watch { checkpoint_id: None, ..watch() }, None, &health, NOW) {
             Verdict::Back(recovery) => recovery.kind,
             other => panic!("{other:?}"),
         }
@@ -168,7 +168,7 @@ fn a_failure_before_the_very_first_checkpoint_loses_nothing() {
 
 #[test]
 fn a_job_that_is_down_will_restore_its_last_checkpoint() {
-    let down = Pulse { running: false, ..pulse(Some(5), &[snapshot(9, 40)]) };
+    let down = JobHealth { running: false, ..health(Some(5), &[snapshot(9, 40)]) };
     assert_eq!(
         judge(&watch(), None, &down, NOW),
         Verdict::Unsettled(Some(snapshot(9, 0).snapshot))

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Flink, JobSummary};
+use crate::api::shorten;
 use crate::api::{Period, SnapshotRef};
-use crate::upgrade::shorten;
 
 const LONGEST_TRACE: usize = 16 << 10;
 
@@ -118,7 +118,7 @@ impl Completed {
 
 /// The signs of a job's life.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pulse {
+pub struct JobHealth {
     pub job_id: String,
     pub running: bool,
     /// Whether it takes checkpoints by itself. Asked only of a job that has restored nothing.
@@ -133,7 +133,7 @@ pub struct Pulse {
     pub failures: Vec<Failure>,
 }
 
-impl Pulse {
+impl JobHealth {
     pub fn newest_checkpoint(&self) -> Option<i64> {
         self.completed.first()?.snapshot.checkpoint_id
     }
@@ -151,7 +151,7 @@ pub fn checkpoint_directory(
 
 impl Flink {
     /// Without its failures, which are long to read.
-    pub async fn pulse(&self, job: &JobSummary) -> Result<Pulse, Error> {
+    pub async fn health(&self, job: &JobSummary) -> Result<JobHealth, Error> {
         let Statistics { latest, history, .. } =
             self.statistics(&job.id).await?.unwrap_or_default();
         let all = latest.completed.into_iter().chain(history);
@@ -159,7 +159,7 @@ impl Flink {
         let mut completed: Vec<_> = all.map(Completed::from).collect();
         completed.sort_by_key(|it| std::cmp::Reverse(it.snapshot.checkpoint_id));
         completed.dedup();
-        Ok(Pulse {
+        Ok(JobHealth {
             job_id: job.id.clone(),
             running: job.all_tasks_running(),
             started_at: time(job.start_time).unwrap_or_default(),

@@ -21,7 +21,7 @@ pub struct Settings {
     /// Whether its scheduler runs a job with fewer slots than it asks for.
     pub adaptive: bool,
     /// The JobManager's own temporary directory, new at each start, if it keeps uploads elsewhere.
-    pub incarnation: Option<String>,
+    pub jobmanager_instance: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -75,7 +75,7 @@ impl Flink {
                 "application-result-store.storage-path",
             ])
             .and(first(&["high-availability.storageDir"])),
-            incarnation: first(&["web.upload.dir", "jobmanager.web.upload.dir"])
+            jobmanager_instance: first(&["web.upload.dir", "jobmanager.web.upload.dir"])
                 .and(first(&["web.tmpdir"])),
             adaptive: first(&["scheduler-mode", "jobmanager.scheduler"]).is_some_and(|kind| {
                 ["reactive", "adaptive"].contains(&kind.to_lowercase().as_str())

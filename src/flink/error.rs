@@ -6,8 +6,6 @@ use reqwest::StatusCode;
 use serde::Deserialize;
 
 use super::text::root_cause;
-use crate::api::Finding;
-use crate::upgrade::{Code, Fault, FaultKind};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -77,26 +75,6 @@ impl Error {
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Rejected { status: StatusCode::NOT_FOUND, .. })
     }
-
-    /// As the outcome of a request for which any rejection is Flink's last word.
-    pub fn into_verdict(self) -> Fault {
-        let rejected = matches!(self, Self::Rejected { .. });
-        let fault = Fault::from(self);
-        if rejected { Fault { kind: FaultKind::Final, ..fault } } else { fault }
-    }
-}
-
-impl From<Error> for Fault {
-    /// Flink rejects many things for a moment while a job starts or a leader changes, so a
-    /// rejection counts as passing unless the caller knows better.
-    fn from(error: Error) -> Self {
-        let (kind, code) = match error {
-            Error::Unreachable { .. } => (FaultKind::Unavailable, Code::FlinkUnreachable),
-            Error::Unanswered { .. } => (FaultKind::Unanswered, Code::FlinkUnreachable),
-            Error::Rejected { .. } => (FaultKind::Unavailable, Code::FlinkRejected),
-        };
-        Self::new(kind, Finding::error(code, error.to_string()))
-    }
 }
 
 #[cfg(test)]
@@ -110,15 +88,15 @@ mod tests {
 
     #[test]
     fn only_flinks_own_refusal_is_final() {
-        assert_eq!(kind(400, r#"{"errors":["No such class"]}"#), FaultKind::Final);
-        assert_eq!(kind(503, r#"{"errors":["leader election"]}"#), FaultKind::Unavailable);
+        assert_eq!(kind(400, r#"{"errors":["No such class"]}"#), FaultKind::Permanent);
+        assert_eq!(kind(503, r#"{"errors":["leader election"]}"#), FaultKind::Transient);
         assert_eq!(
             kind(400, r#"{"errors":["x\nCaused by: AskTimeoutException"]}"#),
             FaultKind::Unanswered
         );
         assert_eq!(
             kind(400, r#"{"errors":["java.net.SocketTimeoutException"]}"#),
-            FaultKind::Final
+            FaultKind::Permanent
         );
         assert_eq!(kind(502, "<html>Bad gateway</html>"), FaultKind::Unanswered);
     }

@@ -152,7 +152,7 @@ impl Flink {
             self.get(&["jobs", job, "vertices", &vertex.id, "watermarks"]).await?;
         let lowest = marks.iter().filter_map(|mark| mark.value.as_ref()?.parse().ok()).min();
         let watermark = lowest.and_then(time).map(|at| Watermark {
-            vertex: crate::upgrade::shorten(&vertex.name, 256),
+            vertex: crate::api::shorten(&vertex.name, 256),
             at: MicroTime(at),
         });
         let path = ["jobs", job, "vertices", &vertex.id, "subtasks", "metrics"];

@@ -17,7 +17,7 @@ use url::Url;
 
 #[cfg(test)]
 pub use checkpoints::Completed;
-pub use checkpoints::{Failure, Pulse, checkpoint_directory};
+pub use checkpoints::{Failure, JobHealth, checkpoint_directory};
 pub use error::Error;
 pub use facts::JobFacts;
 pub use jars::{Jar, Submission};

@@ -1,7 +1,7 @@
 //! Reads what Flink writes for people.
 
 use crate::api::Period;
-use crate::upgrade::shorten;
+use crate::api::shorten;
 
 /// The line of a Java stack trace that says what went wrong.
 pub fn root_cause(trace: &str) -> String {

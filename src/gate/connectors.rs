@@ -1,7 +1,7 @@
 //! Sources and sinks are never opened, so a swap has to show in classes and state names.
 
 use super::upgrade::{Handover, mentions};
-use super::{Code, Operator, Role, words};
+use super::{Code, Operator, OperatorRole, words};
 use crate::api::Finding;
 
 pub const READER_STATE: &str = "SourceReaderState";
@@ -12,7 +12,7 @@ const BUCKET_STATE: &str = "bucket-states";
 
 pub fn swapped(handover: &Handover) -> Option<Finding> {
     let Handover { owner, heir } = handover;
-    if heir.role == Role::Transform || is_supported_migration(handover) {
+    if heir.role == OperatorRole::Transform || is_supported_migration(handover) {
         return None;
     }
     let was = match owner.old {
@@ -28,7 +28,9 @@ pub fn swapped(handover: &Handover) -> Option<Finding> {
         owner.holdings()
     );
     let first = match heir.role {
-        Role::Source | Role::LegacySource => "set where the new source starts to read",
+        OperatorRole::Source | OperatorRole::LegacySource => {
+            "set where the new source starts to read"
+        }
         _ => "see that the old sink has committed all its output",
     };
     let fix = format!(
@@ -61,12 +63,12 @@ fn foreign_state(Handover { owner, heir }: &Handover) -> Option<&'static str> {
     let holds = |name: &str| owner.saved.operator_states.contains_key(name);
     let is_writer = heir.class.contains("SinkWriterOperator");
     if holds(READER_STATE) {
-        (heir.role != Role::Source).then_some("a FLIP-27 source")
+        (heir.role != OperatorRole::Source).then_some("a FLIP-27 source")
     } else if holds(WRITER_STATE) || holds(COMMITTER_STATE) {
-        (heir.role != Role::Sink).then_some("a Sink V2")
+        (heir.role != OperatorRole::Sink).then_some("a Sink V2")
     } else if owner.states().next().is_none() {
         None
-    } else if heir.role == Role::Source {
+    } else if heir.role == OperatorRole::Source {
         Some("a legacy source or another operator")
     } else {
         is_writer.then_some("a legacy sink or another operator")

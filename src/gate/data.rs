@@ -48,7 +48,7 @@ pub struct TableCommit {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Surroundings {
+pub struct ExternalState {
     pub brokers: Vec<BrokerView>,
     pub tables: Vec<TableView>,
 }
@@ -70,7 +70,7 @@ pub struct DataCase<'a> {
     pub millis: Option<i64>,
     pub new: Option<&'a Description>,
     pub old: Option<&'a Description>,
-    pub surroundings: &'a Surroundings,
+    pub external_state: &'a ExternalState,
     /// The job that the attempt found, and the one that it starts.
     pub jobs: &'a [String],
     pub moment: Moment,
@@ -127,7 +127,7 @@ fn offsets(case: &DataCase) -> Vec<Finding> {
             continue;
         }
         let key = (topic.clone(), *partition);
-        let seen = case.surroundings.brokers.iter().filter_map(|it| it.offsets.get(&key));
+        let seen = case.external_state.brokers.iter().filter_map(|it| it.offsets.get(&key));
         let (misfit, detail) = match seen.max_by_key(|range| range.is_some()) {
             _ if *next == -1 => (Misfit::Unpinned, String::new()),
             Some(None) if *next > 0 => (Misfit::Recreated, format!(" (saved {next}, now missing)")),
@@ -218,7 +218,7 @@ fn transactions(case: &DataCase) -> Vec<Finding> {
         let Commit::Kafka { transactional_id: id, producer_id, epoch, .. } = &held.item else {
             continue;
         };
-        let seen = case.surroundings.brokers.iter().filter_map(|it| it.transactions.get(id));
+        let seen = case.external_state.brokers.iter().filter_map(|it| it.transactions.get(id));
         match seen.max_by_key(|transaction| transaction.is_some()) {
             Some(None) => forgotten.push(id.clone()),
             // An abort raises the epoch by one. A later use of the ID raises it further.
@@ -332,5 +332,5 @@ fn tables(case: &DataCase) -> Vec<Finding> {
         };
         Some(Finding::error(Code::TableAhead, message).with_fix(fix))
     };
-    case.surroundings.tables.iter().filter_map(judge).collect()
+    case.external_state.tables.iter().filter_map(judge).collect()
 }

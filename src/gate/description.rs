@@ -112,7 +112,7 @@ pub struct Operator {
     pub uid: Option<String>,
     pub uid_hash: Option<OperatorId>,
     pub name: String,
-    pub role: Role,
+    pub role: OperatorRole,
     /// The class of the operator itself.
     pub class: String,
     /// The class of the function, source or sink inside it.
@@ -140,7 +140,7 @@ pub struct Operator {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Role {
+pub enum OperatorRole {
     Source,
     LegacySource,
     /// A writer, committer or other part of a sink.

@@ -2,7 +2,7 @@
 
 use super::upgrade::{Handover, Owner, Upgrade, declares, is_sql, operators, uses};
 use super::waivers::names;
-use super::{Code, Operator, Role, connectors, words};
+use super::{Code, Operator, OperatorRole, connectors, words};
 use crate::api::{Finding, Severity};
 
 pub fn replaced(upgrade: &Upgrade, handover: &Handover) -> Option<Finding> {
@@ -99,7 +99,7 @@ pub fn successor<'a>(upgrade: &Upgrade<'a>, owner: &Owner) -> Option<&'a Operato
             owner.old.is_some_and(|old| same_class(old, new)),
             owner.name.is_some_and(|name| same_name(name, &new.name)),
             declares_all(new, owner),
-            was_source && new.role == Role::Source,
+            was_source && new.role == OperatorRole::Source,
         ];
         signs.into_iter().filter(|sign| *sign).count()
     };

@@ -2,7 +2,7 @@
 
 use super::upgrade::{Handover, Upgrade, about_state, declares, is_keyed, mentions, uses};
 use super::waivers::{Objection, covers};
-use super::{Code, DeclaredState, Role, Unchecked, connectors, words};
+use super::{Code, DeclaredState, OperatorRole, Unchecked, connectors, words};
 use crate::api::Finding;
 use crate::savepoint::StateKind;
 
@@ -113,7 +113,7 @@ impl State<'_> {
         let old = owner.old;
         let old_uses_it = old.is_some_and(|old| uses(old, self.name));
         let cannot_reach_it = (is_keyed(self.kind) && !heir.keyed)
-            || (self.name == connectors::READER_STATE && heir.role != Role::Source);
+            || (self.name == connectors::READER_STATE && heir.role != OperatorRole::Source);
         if !cannot_reach_it && mentions(heir, self.name) == Some(true) && heir.unchecked.is_some() {
             return Fate::Unexamined;
         }
@@ -148,10 +148,11 @@ impl State<'_> {
         if !looked || connectors::is_framework_state(self.name) || self.name == "_default_" {
             return Fate::Unexamined;
         }
-        let is_own_function = matches!(heir.role, Role::LegacySource | Role::LegacySink)
-            && heir.user_class.as_ref().is_some_and(|class| !class.starts_with("org.apache."));
+        let is_own_function =
+            matches!(heir.role, OperatorRole::LegacySource | OperatorRole::LegacySink)
+                && heir.user_class.as_ref().is_some_and(|class| !class.starts_with("org.apache."));
         match owner.old {
-            Some(old) if uses(old, self.name) && heir.role != Role::Sink => Fate::Lost,
+            Some(old) if uses(old, self.name) && heir.role != OperatorRole::Sink => Fate::Lost,
             None if is_own_function && !self.name_seems_computed() => Fate::Lost,
             _ => Fate::Unexamined,
         }

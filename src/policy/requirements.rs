@@ -2,7 +2,7 @@
 
 use super::{Code, Policies, Policy};
 use crate::api::{Finding, Period, Rehearsal, Requirements, Severity, Spec};
-use crate::gate::{Description, Operator, Role};
+use crate::gate::{Description, Operator, OperatorRole};
 use crate::savepoint::Snapshot;
 
 impl Policies {
@@ -99,7 +99,7 @@ fn recovery(require: &Requirements, job: &Description, shares_cluster: bool) -> 
 fn lacks_uid(operator: &Operator, snapshot: &Snapshot) -> bool {
     let has_state = operator.keyed
         || operator.has_coordinator
-        || operator.role == Role::LegacySource
+        || operator.role == OperatorRole::LegacySource
         || operator.registers_late
         || !operator.declared.is_empty()
         || snapshot.operators.iter().any(|saved| saved.id == operator.id && saved.has_state);

@@ -20,7 +20,7 @@ pub use access::{Access, outside};
 pub use error::{Error, ErrorKind};
 pub use location::Location;
 pub use objects::Entry;
-pub use snapshot::{Depth, Fault, Loaded};
+pub use snapshot::{Damage, Depth, Loaded};
 
 use clients::Clients;
 

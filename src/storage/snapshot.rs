@@ -41,16 +41,16 @@ pub struct Loaded {
 
 /// A file that keeps a snapshot from being restored.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-pub struct Fault {
+pub struct Damage {
     /// As `_metadata` records it.
     pub path: String,
     pub message: String,
 }
 
-impl Fault {
-    pub fn summarise(directory: &Location, faults: &[Fault]) -> Error {
+impl Damage {
+    pub fn summarise(directory: &Location, faults: &[Damage]) -> Error {
         let mut causes: Vec<_> =
-            faults.iter().take(FAULTS_IN_ERROR).map(Fault::to_string).collect();
+            faults.iter().take(FAULTS_IN_ERROR).map(Damage::to_string).collect();
         if faults.len() > FAULTS_IN_ERROR {
             let more = faults.len() - FAULTS_IN_ERROR;
             causes.push(format!("and {more} more, which savegate inspect lists"));
@@ -59,7 +59,7 @@ impl Fault {
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.path, self.message)
     }
@@ -72,7 +72,7 @@ impl Storage {
         if faults.is_empty() {
             Ok(loaded)
         } else {
-            Err(Fault::summarise(&loaded.directory, &faults))
+            Err(Damage::summarise(&loaded.directory, &faults))
         }
     }
 
@@ -81,7 +81,7 @@ impl Storage {
         &self,
         location: &Location,
         depth: Depth,
-    ) -> Result<(Loaded, Vec<Fault>), Error> {
+    ) -> Result<(Loaded, Vec<Damage>), Error> {
         let (file, (bytes, written)) = self.find_metadata(location).await?;
         let Metadata { snapshot, files, headers } =
             Metadata::parse(&bytes).map_err(|error| unsound(&file, &error.to_string()))?;

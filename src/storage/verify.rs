@@ -7,14 +7,14 @@ use futures::{StreamExt, stream};
 
 use super::location::Store;
 use super::read::within_deadline;
-use super::{Depth, Error, ErrorKind, Fault, Loaded, Location, Storage};
+use super::{Damage, Depth, Error, ErrorKind, Loaded, Location, Storage};
 use crate::savepoint::{Extent, HeaderExtents, HeaderKind, MAX_HEADER_BYTES, SizeRule, StateFile};
 
 pub(super) const CONCURRENT_REQUESTS: usize = 16;
 
 impl Storage {
     /// Lists each directory once.
-    pub(super) async fn verify_files(&self, loaded: &Loaded) -> Result<Vec<Fault>, Error> {
+    pub(super) async fn verify_files(&self, loaded: &Loaded) -> Result<Vec<Damage>, Error> {
         let mut directories: BTreeMap<&str, Vec<&StateFile>> = BTreeMap::new();
         for file in &loaded.files {
             let directory = &file.path[..file.path.rfind('/').map_or(0, |slash| slash + 1)];
@@ -36,9 +36,9 @@ impl Storage {
         base: &Location,
         recorded: &str,
         files: Vec<&StateFile>,
-    ) -> Result<Vec<Fault>, Error> {
+    ) -> Result<Vec<Damage>, Error> {
         let all = |message: String| {
-            let fault = |file: &&StateFile| Fault::new(&file.path, message.clone());
+            let fault = |file: &&StateFile| Damage::new(&file.path, message.clone());
             Ok(files.iter().map(fault).collect())
         };
         let directory = if recorded.is_empty() { Ok(base.clone()) } else { base.resolve(recorded) };
@@ -68,7 +68,7 @@ impl Storage {
         metadata: &Bytes,
         headers: &[HeaderExtents],
         depth: Depth,
-        faults: &mut Vec<Fault>,
+        faults: &mut Vec<Damage>,
     ) -> Result<(), Error> {
         let Loaded { directory, snapshot, .. } = loaded;
         let faulty: HashSet<String> = faults.iter().map(|fault| fault.path.clone()).collect();
@@ -112,7 +112,7 @@ impl Storage {
                 Err(error) => return Err(error),
             };
             operator.keyed_states_complete &= kind != HeaderKind::Keyed;
-            faults.push(Fault::new(extent.file.as_deref().unwrap_or("_metadata"), message));
+            faults.push(Damage::new(extent.file.as_deref().unwrap_or("_metadata"), message));
         }
         Ok(())
     }
@@ -131,13 +131,13 @@ impl Storage {
     }
 }
 
-impl Fault {
+impl Damage {
     fn new(path: &str, message: String) -> Self {
         Self { path: path.into(), message }
     }
 }
 
-fn judge(file: &StateFile, length: Option<u64>) -> Option<Fault> {
+fn judge(file: &StateFile, length: Option<u64>) -> Option<Damage> {
     let recorded = file.bytes;
     let message = match (length, file.rule) {
         (None, _) => "the file is missing".into(),
@@ -150,5 +150,5 @@ fn judge(file: &StateFile, length: Option<u64>) -> Option<Fault> {
         }
         (Some(_), SizeRule::NotEmpty) => "the file is empty".into(),
     };
-    Some(Fault::new(&file.path, message))
+    Some(Damage::new(&file.path, message))
 }

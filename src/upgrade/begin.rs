@@ -43,7 +43,9 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
     match (intent.refusals(), observation) {
         (refusals, _) if !refusals.is_empty() => start.refuse(refusals),
         (_, Observation::Survey(survey)) => start.surveyed(spec, intent, survey),
-        (_, Observation::Fault(fault)) if fault.is_final() => start.refuse(vec![*fault.finding]),
+        (_, Observation::Fault(fault)) if fault.is_permanent() => {
+            start.refuse(vec![*fault.finding])
+        }
         (_, other) => {
             let trouble = other.into_trouble();
             start.pend(&trouble.code, &trouble.message)

@@ -47,7 +47,7 @@ pub fn decide(mut run: Run, observation: Observation) -> Decision {
         }
         Observation::Assessed(assessment) => assessed(run, assessment),
         Observation::Unsound { finding, .. } => run.with(finding).refuse(),
-        Observation::Fault(fault) | Observation::EffectFailed(fault) if fault.is_final() => {
+        Observation::Fault(fault) | Observation::EffectFailed(fault) if fault.is_permanent() => {
             run.with(*fault.finding).refuse()
         }
         other => held_up(run, other.into_trouble()),
@@ -180,7 +180,7 @@ fn assessed(mut run: Run, assessment: Assessment) -> Decision {
                 .with(finding.with_fix("It drops state, so put the version in `to`."))
                 .refuse();
         }
-        _ => return hold::enter(run, plan, clearance),
+        _ => return approval::enter(run, plan, clearance),
     }
     run.status.findings.extend(clearance.notes);
     run.attempt.approvers = clearance.approvers;
@@ -207,7 +207,7 @@ pub fn still_needs_restore(attempt: &Attempt, survey: &Survey) -> Result<(), Fau
     match &survey.job {
         Ok(job) if !job.failing || attempt.old_job_id.as_ref() != Some(&job.id) => {
             let message = format!("Job {} has come to run during the check.", job.id);
-            Err(Fault::lasting(Code::CheckInterrupted, message, RETRY))
+            Err(Fault::permanent(Code::CheckInterrupted, message, RETRY))
         }
         _ => Ok(()),
     }

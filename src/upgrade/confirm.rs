@@ -9,8 +9,8 @@ use crate::api::{Finding, Phase, Purpose, Role, SnapshotRef, Step};
 pub fn decide(run: Run, observation: Observation) -> Decision {
     match observation {
         Observation::Job(view) => observed(run, view),
-        Observation::Fault(fault) if fault.is_final() || run.is_overdue() => {
-            let finding = match fault.is_final() {
+        Observation::Fault(fault) if fault.is_permanent() || run.is_overdue() => {
+            let finding = match fault.is_permanent() {
                 true => *fault.finding,
                 false => run.timed_out(Some(&fault.finding.message)),
             };
@@ -161,6 +161,6 @@ fn confirmed(mut run: Run) -> Decision {
         (Role::New, _) => {}
     }
     let summary = format!("The new version runs as job {job}, restored from {path}.");
-    run.spend_waivers();
+    run.use_up_consents();
     run.end(Phase::Succeeded, summary)
 }

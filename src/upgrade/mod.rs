@@ -4,6 +4,7 @@
 //! status that comes back, and only then performs the effect. Every effect can be repeated, and
 //! all that a later pass needs is in the status, so the controller may die at any point.
 
+mod approval;
 mod assess;
 mod begin;
 mod check;
@@ -11,7 +12,6 @@ mod choices;
 mod code;
 mod confirm;
 mod follow;
-mod hold;
 mod ids;
 mod intent;
 mod interference;
@@ -21,30 +21,28 @@ mod observation;
 mod report;
 mod requests;
 mod rollback;
-mod run;
 mod standby;
 mod start;
 mod stop;
 #[cfg(test)]
 mod tests;
-mod text;
+mod transition;
 
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
+pub use approval::plan;
 pub use assess::{assess, moment, needs_no_gate, trial_format};
 pub use begin::{PENDING_POLL, is_queued, records_directory};
 pub use check::{may_check_a_checkpoint, still_needs_restore};
 pub use code::Code;
 pub use follow::Search;
-pub use hold::plan;
 pub use ids::{attempt_id, derive_id, job_ids};
 use intent::Intent;
 pub use interference::can_let_go;
 pub use observation::*;
-pub use report::shorten;
-use run::Run;
+use transition::Run;
 
 use crate::api::{Attempt, Phase, Plan, Purpose, Request, Spec, Status, Step};
 
@@ -117,7 +115,7 @@ pub fn question(resource: &Resource) -> Question<'_> {
     match (&resource.status.attempt, &resource.spec) {
         _ if requests::settle(resource, resource.attended_since).is_some() => Question::Nothing,
         (Some(attempt), _) => Question::Step(attempt),
-        (None, Ok(spec)) if let Some(plan) = hold::waiting(resource) => {
+        (None, Ok(spec)) if let Some(plan) = approval::waiting(resource) => {
             Question::Clearance(spec, plan)
         }
         (None, Ok(spec)) if wants_attempt(resource) => match Intent::new(resource, spec) {
@@ -138,8 +136,8 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
         return decision;
     }
     let Some(attempt) = &resource.status.attempt else {
-        if let Some(plan) = hold::waiting(resource) {
-            return hold::decide(resource, plan, observation, now);
+        if let Some(plan) = approval::waiting(resource) {
+            return approval::decide(resource, plan, observation, now);
         }
         if wants_attempt(resource) {
             return begin::decide(resource, observation, now);

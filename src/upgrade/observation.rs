@@ -63,9 +63,9 @@ pub enum FaultKind {
     /// No answer came, so the request may have had its effect.
     Unanswered,
     /// It certainly had no effect, and may work later.
-    Unavailable,
+    Transient,
     /// Trying again will not help.
-    Final,
+    Permanent,
 }
 
 impl Fault {
@@ -73,30 +73,30 @@ impl Fault {
         Self { kind, finding: Box::new(finding) }
     }
 
-    pub fn unavailable(code: Code, message: impl Into<String>) -> Self {
-        Self::new(FaultKind::Unavailable, Finding::error(code, message))
+    pub fn transient(code: Code, message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Transient, Finding::error(code, message))
     }
 
-    pub fn lasting(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self::new(FaultKind::Final, Finding::error(code, message).with_fix(fix))
+    pub fn permanent(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::new(FaultKind::Permanent, Finding::error(code, message).with_fix(fix))
     }
 
     /// For a fault in the preparations, after which the request that matters was never sent.
     pub fn before_sending(self) -> Self {
-        if self.is_final() { self } else { Self { kind: FaultKind::Unavailable, ..self } }
+        if self.is_permanent() { self } else { Self { kind: FaultKind::Transient, ..self } }
     }
 
     /// For one that somebody else has to put right, after which no retry should be needed.
-    pub fn passing(self) -> Self {
-        Self { kind: FaultKind::Unavailable, ..self }
+    pub fn into_transient(self) -> Self {
+        Self { kind: FaultKind::Transient, ..self }
     }
 
     pub fn is_not_allowed(&self) -> bool {
         self.finding.code == Code::NotAllowed.as_ref()
     }
 
-    pub fn is_final(&self) -> bool {
-        self.kind == FaultKind::Final
+    pub fn is_permanent(&self) -> bool {
+        self.kind == FaultKind::Permanent
     }
 }
 
@@ -175,7 +175,7 @@ pub enum Readiness {
     Starting(String),
     Ready,
     /// Why waiting will not help.
-    Hopeless(String),
+    Failed(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time}
 use k8s_openapi::jiff::Timestamp;
 
 use super::Code;
-pub use super::text::shorten;
+pub use crate::api::shorten;
 use crate::api::{Attempt, Finding, Outcome, Period, Phase, Role, Severity, Status, Step, Watch};
 
 pub const REFUSED: &str = "Refused; the job was left as it is.";

@@ -30,7 +30,7 @@ pub fn settle(resource: &Resource, now: Timestamp) -> Option<Decision> {
     let error = match (request.verb, &mut status.attempt) {
         (Verb::Abort, Some(attempt)) if attempt.id == request.token => abort(attempt).err(),
         (Verb::Abort, None) if status.plan.as_ref().is_some_and(|it| it.id == request.token) => {
-            hold::abort(&mut status, now);
+            approval::abort(&mut status, now);
             None
         }
         (Verb::Abort, _) => Some("That attempt is not under way."),
@@ -82,7 +82,7 @@ pub fn savepoint(run: Run, observation: Observation) -> Decision {
         }
         Observation::Assessed(assessment) => Some(Ok(taken.pop().map(|s| assessment.label(s)))),
         Observation::Unsound { finding, .. } => Some(Err(finding.message)),
-        Observation::Fault(fault) if fault.is_final() => Some(Err(fault.finding.message)),
+        Observation::Fault(fault) if fault.is_permanent() => Some(Err(fault.finding.message)),
         other => overdue.map(|late| Err(format!("{late} {}", other.into_trouble().message))),
     };
     let Some(ending) = ending else {

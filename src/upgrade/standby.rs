@@ -22,12 +22,12 @@ pub fn enter(mut run: Run) -> Decision {
 pub fn decide(run: Run, observation: Observation) -> Decision {
     let cause = match observation {
         Observation::Standby(Readiness::Ready) => return run.enter(Step::Gate),
-        Observation::Standby(Readiness::Hopeless(cause)) => return dismiss(run, &cause),
+        Observation::Standby(Readiness::Failed(cause)) => return dismiss(run, &cause),
         Observation::Standby(Readiness::Missing) if !run.is_overdue() => {
             return run.perform(Effect::Standby);
         }
         Observation::Standby(Readiness::Starting(cause)) => Finding::error("Checking", cause),
-        Observation::Fault(fault) | Observation::EffectFailed(fault) if fault.is_final() => {
+        Observation::Fault(fault) | Observation::EffectFailed(fault) if fault.is_permanent() => {
             return dismiss(run, &fault.finding.message);
         }
         other => other.into_trouble(),

@@ -21,7 +21,7 @@ pub fn verify(run: Run, observation: Observation) -> Decision {
         Observation::Unsound { finding, fallback } => {
             run.with(finding).fail("The job is down, and its savepoint is unsound.", fallback)
         }
-        Observation::Fault(fault) if fault.is_final() => {
+        Observation::Fault(fault) if fault.is_permanent() => {
             rollback::never_started(run.with(*fault.finding))
         }
         other if run.is_overdue() => {
@@ -63,7 +63,7 @@ pub fn start(mut run: Run, observation: Observation) -> Decision {
     run.note_answer(&observation);
     let in_doubt = run.attempt.progress.unanswered > 0;
     match observation {
-        Observation::Standby(Readiness::Hopeless(why)) if !in_doubt => {
+        Observation::Standby(Readiness::Failed(why)) if !in_doubt => {
             standby::give_up(run, &why).enter(Step::Retire)
         }
         Observation::Start { job: JobState::Missing, remembers } => missing(run, remembers),
@@ -75,7 +75,7 @@ pub fn start(mut run: Run, observation: Observation) -> Decision {
             }
             submitted(run)
         }
-        Observation::Fault(fault) if fault.is_final() && !in_doubt => {
+        Observation::Fault(fault) if fault.is_permanent() && !in_doubt => {
             rollback::never_started(run.with(*fault.finding))
         }
         Observation::Fault(fault) if run.is_overdue() => {

@@ -29,7 +29,7 @@ pub fn stop(mut run: Run, observation: Observation) -> Decision {
         Observation::Stop(view) if view.revival == Revival::MayHaveRun => revived(run, view),
         Observation::Stop(view) if view.job.is_active() => still_active(run, view),
         Observation::Stop(view) => ended(run, view),
-        Observation::Fault(fault) if fault.is_final() && !was_sent(&run) => {
+        Observation::Fault(fault) if fault.is_permanent() && !was_sent(&run) => {
             run.with(*fault.finding).refuse()
         }
         other if run.is_overdue() && !was_sent(&run) => {
@@ -105,7 +105,9 @@ fn ended(mut run: Run, view: StopView) -> Decision {
     }
     let (last_checkpoint, unread) = match view.last_checkpoint {
         Ok(checkpoint) => (checkpoint, None),
-        Err(fault) if !fault.is_final() && !run.is_overdue() => return run.held_up(&fault.finding),
+        Err(fault) if !fault.is_permanent() && !run.is_overdue() => {
+            return run.held_up(&fault.finding);
+        }
         // A directory that cannot be read must not keep the job down for good.
         Err(fault) => (None, Some(fault.finding.message)),
     };

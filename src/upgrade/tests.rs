@@ -150,7 +150,7 @@ impl Story {
 }
 
 fn unreachable() -> Observation {
-    Observation::Fault(Fault::unavailable(Code::FlinkUnreachable, "Flink is away."))
+    Observation::Fault(Fault::transient(Code::FlinkUnreachable, "Flink is away."))
 }
 
 #[test]
@@ -260,7 +260,7 @@ fn a_refused_restore_leaves_an_alarm_standing() {
         Some(crate::api::RecoveryKind::CameBackEmpty);
     story.edit(json!({"restoreFrom": {"path": "s3://state/older"}}));
     story.runs_until(None, Step::Gate);
-    story.sees(Observation::Fault(Fault::lasting(Code::SavepointUnsound, "", "")));
+    story.sees(Observation::Fault(Fault::permanent(Code::SavepointUnsound, "", "")));
     assert_eq!(story.resource.status.phase, Some(Phase::Refused));
     assert!(story.resource.status.watch.unwrap().alarm.is_some());
 }
@@ -315,7 +315,7 @@ fn a_lost_jobs_checkpoints_are_waited_for_and_then_reported_as_unchecked() {
             job: JobState::Missing,
             operation: Operation::Unknown,
             written: Some(SnapshotRef::at(STOPPED.into(), None)),
-            last_checkpoint: Err(Fault::unavailable(Code::StoreUnreachable, "Slow down.")),
+            last_checkpoint: Err(Fault::transient(Code::StoreUnreachable, "Slow down.")),
             revivable: false,
             revival: Revival::No,
         }));

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::Subject;
 use super::story::clock;
 use crate::api::Period;
+use crate::api::shorten;
 use crate::cli::cluster::{Failure, period};
 use crate::cli::output::{Format, printable, table};
 use crate::evidence::Found;
 use crate::storage::Storage;
-use crate::upgrade::shorten;
 
 const MOST_MATCHES: usize = 20;
 

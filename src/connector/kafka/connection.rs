@@ -14,8 +14,8 @@ use tokio_rustls::TlsConnector;
 
 use super::Kafka;
 use super::wire::{self, Request};
+use crate::connector::Error;
 use crate::savepoint::Cursor;
-use crate::upgrade::{Code, Fault};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: u32 = 32 << 20;
@@ -58,11 +58,8 @@ pub fn tls_settings(
 }
 
 impl Connection {
-    pub async fn open(kafka: &Kafka, server: &str) -> Result<Self, Fault> {
-        let (host, port) = kafka
-            .access
-            .check_broker(server)
-            .map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))?;
+    pub async fn open(kafka: &Kafka, server: &str) -> Result<Self, Error> {
+        let (host, port) = kafka.access.check_broker(server)?;
         let dial = async {
             let plain = TcpStream::connect((host.as_str(), port)).await?;
             let Some(tls) = &kafka.tls else { return Ok(Box::new(plain) as Box<dyn Stream>) };
@@ -80,7 +77,7 @@ impl Connection {
         &mut self,
         request: Request,
         read: fn(&mut Cursor) -> Result<T, wire::Error>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, Error> {
         let exchange = async {
             self.stream.write_all(&request.framed()).await?;
             self.stream.flush().await?;
@@ -100,21 +97,21 @@ impl Connection {
             wire::Error::Code(58) => self.rejection("turned the username or password down"),
             wire::Error::Code(code) => {
                 let message = format!("{} answered with Kafka's error {code}.", self.server);
-                Fault::unavailable(Code::ConnectorUnreachable, message)
+                Error::Unreachable(message)
             }
         })
     }
 
-    pub fn rejection(&self, problem: &str) -> Fault {
+    pub fn rejection(&self, problem: &str) -> Error {
         let fix = "Correct its entry in connectors.kafka, its Secret, or the broker's ACLs.";
-        Fault::lasting(Code::ConnectorRejected, format!("{} {problem}", self.server), fix)
+        Error::Rejected { message: format!("{} {problem}", self.server), fix }
     }
 }
 
-async fn in_time<T>(server: &str, work: impl Future<Output = io::Result<T>>) -> Result<T, Fault> {
+async fn in_time<T>(server: &str, work: impl Future<Output = io::Result<T>>) -> Result<T, Error> {
     let outcome = tokio::time::timeout(DEADLINE, work).await;
     outcome.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
         let message = format!("{server} does not answer, or wants TLS or a login: {error}");
-        Fault::unavailable(Code::ConnectorUnreachable, message)
+        Error::Unreachable(message)
     })
 }

@@ -13,9 +13,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use connection::tls_settings;
 pub use sasl::Login;
 
+use crate::connector::Error;
 use crate::gate::{BrokerView, Partition, Transaction};
 use crate::storage::Access;
-use crate::upgrade::{Code, Fault};
 use connection::Connection;
 use wire::{EARLIEST, LATEST, Request};
 
@@ -37,7 +37,7 @@ impl Kafka {
         &self,
         partitions: &BTreeSet<Partition>,
         transactional_ids: &[&str],
-    ) -> Result<BrokerView, Fault> {
+    ) -> Result<BrokerView, Error> {
         let (mut session, server) = self.connect().await?;
         let leaders = session.leaders(&server, partitions).await?;
         let earliest = session.offsets(&leaders, EARLIEST).await?;
@@ -56,7 +56,7 @@ impl Kafka {
         &self,
         partitions: &BTreeSet<Partition>,
         millis: i64,
-    ) -> Result<BTreeMap<Partition, i64>, Fault> {
+    ) -> Result<BTreeMap<Partition, i64>, Error> {
         let (mut session, server) = self.connect().await?;
         let leaders = session.leaders(&server, partitions).await?;
         let mut ends = session.offsets(&leaders, LATEST).await?;
@@ -65,23 +65,24 @@ impl Kafka {
         Ok(ends)
     }
 
-    async fn connect(&self) -> Result<(Session<'_>, String), Fault> {
+    async fn connect(&self) -> Result<(Session<'_>, String), Error> {
         let mut session = Session { kafka: self, open: BTreeMap::new() };
         let fix = "Write it as HOST:PORT.";
-        let mut fault = Fault::lasting(Code::InvalidSpec, "bootstrapServers names no server.", fix);
+        let mut error =
+            Error::Rejected { message: "bootstrapServers names no server.".into(), fix };
         for server in &self.servers {
             match session.with(server).await.map(drop) {
                 Ok(()) => return Ok((session, server.clone())),
-                Err(lasting) if lasting.is_final() => return Err(lasting),
-                Err(passing) => fault = passing,
+                Err(unreachable @ Error::Unreachable(_)) => error = unreachable,
+                Err(permanent) => return Err(permanent),
             }
         }
-        Err(fault)
+        Err(error)
     }
 }
 
 impl Session<'_> {
-    async fn with(&mut self, server: &str) -> Result<&mut Connection, Fault> {
+    async fn with(&mut self, server: &str) -> Result<&mut Connection, Error> {
         let connection = match self.open.remove(server) {
             Some(connection) => connection,
             None => Connection::open(self.kafka, server).await?,
@@ -94,7 +95,7 @@ impl Session<'_> {
         &mut self,
         server: &str,
         wanted: &BTreeSet<Partition>,
-    ) -> Result<BTreeMap<String, Vec<Partition>>, Fault> {
+    ) -> Result<BTreeMap<String, Vec<Partition>>, Error> {
         let topics = wanted.iter().map(|(topic, _)| topic.as_str()).collect();
         let found = self.with(server).await?.ask(Request::metadata(&topics), wire::leaders).await?;
         let mut leaders: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -102,7 +103,7 @@ impl Session<'_> {
             let Some(leader) = leader else {
                 let message =
                     format!("Partition {} of {} has no leader.", partition.1, partition.0);
-                return Err(Fault::unavailable(Code::ConnectorUnreachable, message));
+                return Err(Error::Unreachable(message));
             };
             leaders.entry(leader).or_default().push(partition);
         }
@@ -113,7 +114,7 @@ impl Session<'_> {
         &mut self,
         leaders: &BTreeMap<String, Vec<Partition>>,
         time: i64,
-    ) -> Result<BTreeMap<Partition, i64>, Fault> {
+    ) -> Result<BTreeMap<Partition, i64>, Error> {
         let mut offsets = BTreeMap::new();
         for (leader, partitions) in leaders {
             let request = Request::list_offsets(partitions, time);
@@ -122,7 +123,7 @@ impl Session<'_> {
         Ok(offsets)
     }
 
-    async fn transaction(&mut self, server: &str, id: &str) -> Result<Option<Transaction>, Fault> {
+    async fn transaction(&mut self, server: &str, id: &str) -> Result<Option<Transaction>, Error> {
         let request = Request::find_coordinator(id);
         let coordinator = self.with(server).await?.ask(request, wire::coordinator).await?;
         let request = Request::describe_transaction(id);

@@ -8,7 +8,7 @@ use super::challenge::Challenge;
 use super::connection::Connection;
 use super::wire::{self, Request};
 use crate::api::Sasl;
-use crate::upgrade::Fault;
+use crate::connector::Error;
 
 pub struct Login {
     pub mechanism: Sasl,
@@ -17,7 +17,7 @@ pub struct Login {
 }
 
 impl Login {
-    pub async fn present(&self, connection: &mut Connection) -> Result<(), Fault> {
+    pub async fn present(&self, connection: &mut Connection) -> Result<(), Error> {
         let (name, scram) = match self.mechanism {
             Sasl::Plain => ("PLAIN", None),
             Sasl::ScramSha256 => {
@@ -71,7 +71,7 @@ impl Login {
     }
 }
 
-async fn step(connection: &mut Connection, message: String) -> Result<String, Fault> {
+async fn step(connection: &mut Connection, message: String) -> Result<String, Error> {
     let reply = connection.ask(Request::sasl_step(message.as_bytes()), wire::sasl_step).await?;
     Ok(String::from_utf8_lossy(&reply).into_owned())
 }

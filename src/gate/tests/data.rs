@@ -10,7 +10,7 @@ const SAVED_JOB: &str = "a";
 fn judged(
     setup: &Setup,
     saved: serde_json::Value,
-    around: Surroundings,
+    around: ExternalState,
     moment: Moment,
 ) -> Vec<String> {
     let findings = judge_data(&DataCase {
@@ -19,7 +19,7 @@ fn judged(
         millis: Some(1000),
         new: Some(&setup.new),
         old: setup.old.as_ref(),
-        surroundings: &around,
+        external_state: &around,
         jobs: &["successor".to_owned()],
         moment,
     });
@@ -39,7 +39,7 @@ fn an_offset_must_lie_within_what_the_broker_holds() {
         let offsets = (0..10_000).map(|n| (("t".to_owned(), n), held.clone())).collect();
         let brokers = vec![BrokerView { offsets, ..BrokerView::default() }];
         let saved = json!({"sourcePositions": Vec::from_iter((0..10_000).map(position))});
-        judged(setup, saved, Surroundings { brokers, tables: vec![] }, moment).join(", ")
+        judged(setup, saved, ExternalState { brokers, tables: vec![] }, moment).join(", ")
     };
     let usual = |next, held| verdict(&Setup::new(), next, held, Moment::BeforeRestore);
     assert_eq!([usual(10, Some(10..20)), usual(20, Some(10..20)), usual(-2, Some(5..9))], [""; 3]);
@@ -62,7 +62,7 @@ fn only_the_abort_of_the_saved_transaction_is_a_loss() {
             vec![BrokerView { transactions: [("t-0-5".into(), now)].into(), ..Default::default() }];
         let commit = json!({"operator": counter().id, "kind": "kafka", "checkpointId": 5,
             "transactionalId": "t-0-5", "producerId": 7, "epoch": 0});
-        let around = Surroundings { brokers, tables: vec![] };
+        let around = ExternalState { brokers, tables: vec![] };
         judged(&Setup::new(), json!({"sinkCommits": [commit]}), around, Moment::BeforeRestore)
             .join("")
     };
@@ -82,7 +82,7 @@ fn a_short_transaction_timeout_can_be_raised() {
         };
         let mut setup = Setup::new();
         (setup.old_op(1).connector, setup.new_op(1).connector) = (sink(old), sink(new));
-        judged(&setup, json!({}), Surroundings::default(), before_stop()).join("")
+        judged(&setup, json!({}), ExternalState::default(), before_stop()).join("")
     };
     assert_eq!(verdict(5, 5), "Error TransactionTimeout");
     assert_eq!([verdict(5, 900), verdict(60, 60)], ["Warning TransactionTimeout"; 2]);
@@ -97,7 +97,7 @@ fn a_table_is_ahead_only_by_this_jobs_later_commits() {
             TableCommit { snapshot_id: 1, millis, job_id: job.into(), operator_id, checkpoint_id };
         let table = TableView { name: "t".into(), location: String::new(), commits: vec![commit] };
         let sink = json!({"operator": counter().id, "kind": "iceberg", "jobId": SAVED_JOB, "checkpointIds": []});
-        let around = Surroundings { brokers: vec![], tables: vec![table] };
+        let around = ExternalState { brokers: vec![], tables: vec![table] };
         judged(&Setup::new(), json!({"sinkCommits": [sink]}), around, moment)
             == ["Error TableAhead"]
     };

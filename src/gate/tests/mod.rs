@@ -31,7 +31,7 @@ fn function(uid: &str, states: &[(&str, StateKind)]) -> Operator {
         uid: Some(uid.into()),
         uid_hash: None,
         name: uid.into(),
-        role: Role::Transform,
+        role: OperatorRole::Transform,
         class: "org.apache.flink.StreamMap".into(),
         user_class: Some(format!("shop.{uid}")),
         connector: None,
@@ -54,7 +54,7 @@ fn counter() -> Operator {
 
 fn source() -> Operator {
     let operator = function("src", &[(connectors::READER_STATE, OperatorList)]);
-    Operator { role: Role::Source, has_coordinator: true, ..operator }
+    Operator { role: OperatorRole::Source, has_coordinator: true, ..operator }
 }
 
 /// Without a uid, at a place in the graph that decides its ID.
@@ -196,7 +196,7 @@ fn describe(snapshot: &Snapshot, operators: Vec<Operator>) -> Description {
             serializers: Vec::new(),
         };
         operator.saved = states.map(facts).collect();
-        if operator.role != Role::Transform {
+        if operator.role != OperatorRole::Transform {
             operator.unchecked = Some(Unchecked::Connector);
         }
         if operator.unchecked.is_some() || operator.registers_late {

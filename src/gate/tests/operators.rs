@@ -2,7 +2,7 @@ use super::*;
 
 fn legacy(class: &str, state: &str) -> Operator {
     let operator = function("src", &[(state, OperatorUnion)]);
-    Operator { role: Role::LegacySource, user_class: Some(class.into()), ..operator }
+    Operator { role: OperatorRole::LegacySource, user_class: Some(class.into()), ..operator }
 }
 
 #[test]
@@ -115,9 +115,9 @@ fn file_sink_may_succeed_streaming_file_sink_and_no_other() {
         ..function("out", &[(state, OperatorList)])
     };
     let from = |state| {
-        let old = sink(Role::LegacySink, "Old", state);
+        let old = sink(OperatorRole::LegacySink, "Old", state);
         Setup::of(vec![source(), old]).with_second(sink(
-            Role::Sink,
+            OperatorRole::Sink,
             "FileSink",
             "writer_raw_states",
         ))

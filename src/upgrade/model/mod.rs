@@ -221,7 +221,7 @@ impl Protocol {
                 state.straggler = Some(rival.outbox.filter(|_| rival.digest == state.digest)?);
             }
             Action::TargetIsDown => {
-                self.store(state, Observation::Fault(silence(FaultKind::Unavailable)))
+                self.store(state, Observation::Fault(silence(FaultKind::Transient)))
             }
             Action::Mishap(event @ (Event::JobManagerRestarts | Event::JobManagerFailsOver)) => {
                 // A submission names an upload, which the next JobManager does not have.

@@ -46,7 +46,7 @@ impl Pods {
             (Effect::Start, Standby::Released) if message.confirming => Standby::Adopted,
             (Effect::Start, _) if message.confirming => before,
             (Effect::Start, Standby::Absent) => {
-                return Err(Fault::unavailable(Code::WorkloadChanged, "the pod has gone"));
+                return Err(Fault::transient(Code::WorkloadChanged, "the pod has gone"));
             }
             (Effect::Start, Standby::Starting | Standby::Waiting) => Standby::Released,
             _ => before,
@@ -57,9 +57,9 @@ impl Pods {
     pub fn readiness(&self, before_the_stop: bool) -> Readiness {
         match self.standby {
             Standby::Absent if before_the_stop => Readiness::Missing,
-            Standby::Absent => Readiness::Hopeless("it has gone".into()),
+            Standby::Absent => Readiness::Failed("it has gone".into()),
             Standby::Starting if self.has_room => Readiness::Starting("it starts".into()),
-            Standby::Starting => Readiness::Hopeless("there is no room".into()),
+            Standby::Starting => Readiness::Failed("there is no room".into()),
             _ => Readiness::Ready,
         }
     }

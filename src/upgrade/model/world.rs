@@ -214,7 +214,7 @@ impl World {
     pub fn receive(&mut self, message: &Message) -> Result<(), Fault> {
         let known = self.jobs.iter().position(|job| job.id == message.job);
         let state = known.map_or(JobState::Missing, |index| self.jobs[index].state);
-        let reject = |why: &str| Err(Fault::lasting(Code::FlinkRejected, why, ""));
+        let reject = |why: &str| Err(Fault::permanent(Code::FlinkRejected, why, ""));
         if let Some(pods) = &mut self.pods {
             if message.effect == Effect::Retire {
                 (pods.may_revive, pods.retired) = (false, true);
@@ -242,7 +242,7 @@ impl World {
         match (&message.effect, known) {
             (Effect::Start, _) if state != JobState::Missing => return reject("duplicate job"),
             (Effect::Start, _) if message.is_repeat && self.jobs[0].state == JobState::Missing => {
-                return Err(Fault::unavailable(Code::HistoryLost, "the cluster has lost its jobs"));
+                return Err(Fault::transient(Code::HistoryLost, "the cluster has lost its jobs"));
             }
             (Effect::Start, _) if message.new && self.release == Release::IsRejected => {
                 return reject("main() threw");
@@ -294,7 +294,7 @@ impl World {
                 flink_version: "2.3.0".to_owned(),
                 state_backend: String::new(),
                 checkpoint_directory: None,
-                incarnation: None,
+                jobmanager_instance: None,
                 cache_time: Period::seconds(3),
                 workloads: None,
             },
@@ -350,7 +350,7 @@ impl World {
             }
             Step::Start if attempt.uses_standby() => {
                 match (self.readiness(false), self.standby()) {
-                    (lost @ Readiness::Hopeless(_), _) if attempt.progress.unanswered == 0 => {
+                    (lost @ Readiness::Failed(_), _) if attempt.progress.unanswered == 0 => {
                         Observation::Standby(lost)
                     }
                     (_, Standby::Released) => {

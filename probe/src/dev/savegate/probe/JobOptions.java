@@ -10,7 +10,7 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * A job in the words of {@code standalone-job}, as src/target/application/command.rs spells them.
+ * A job in the words of {@code standalone-job}, as src/platform/application/command.rs spells them.
  * They come apart from the request because Kubernetes may have expanded secrets in them.
  */
 final class JobOptions {

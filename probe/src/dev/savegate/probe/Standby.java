@@ -28,7 +28,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironmentFact
  * a file names the savepoint.
  *
  * <p>The JobManager is told to restore from a path that does not exist, so a job that gets past
- * this class fails, and never starts empty. The names are those of src/target/application/standby.
+ * this class fails, and never starts empty. The names are those of src/platform/application/standby.
  */
 public final class Standby {
     /** The controller looks for it in a thread dump. */

@@ -1,0 +1,238 @@
+//! A started job, as Flink and the pods tell it together.
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+
+use super::workload::Workload;
+use super::{Application, Side, check_unedited, restart, standby};
+use crate::api::{Attempt, Role, Step};
+use crate::platform::pods::{self, Restarts};
+use crate::upgrade::{Checkpoints, Code, Fault, JobState, JobView};
+
+/// For how long a job that starts in a standby is spared the load of the hand-over's spare pods.
+const HEAD_START: SignedDuration = SignedDuration::from_secs(30);
+
+pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fault> {
+    let workloads = app.load().await?;
+    let (job_id, task_manager) = (attempt.subject_job_id(), &workloads.task_manager);
+    if attempt.step != Step::Confirm && !restart::are_gone(app, &[task_manager], attempt).await? {
+        return Ok(unseen(JobState::Changing));
+    }
+    if attempt.step == Step::Clear {
+        return Ok(unseen(JobState::Cancelled));
+    }
+    let flink = match attempt.uses_standby() {
+        true => standby::flink(app, attempt).await?,
+        false => app.flink.clone(),
+    };
+    // Asked first, so that a restart that the pods do not show cannot be behind the answer.
+    let answer = flink.job(job_id).await.map_err(Fault::from);
+    let job_managers = Pods::of(app, &workloads.job_manager, attempt).await?;
+    let history = match job_managers.starts_with_workers(task_manager, attempt) {
+        None => History::NothingRan,
+        Some(0) => History::Whole,
+        Some(_) if answer.is_err() => History::Unknown,
+        Some(_) if flink.settings().await?.high_availability => History::Recovered,
+        Some(_) => History::Lost,
+    };
+    let crashes = job_managers.crashes();
+
+    if attempt.step == Step::Cancel {
+        let may_answer =
+            history != History::NothingRan && crashes <= attempt.inputs.confirm.max_restarts;
+        let checkpoints = match answer {
+            Err(fault) if may_answer => return Err(fault),
+            answer => history.checkpoints(answer.ok().and_then(|view| view.checkpoints)),
+        };
+        return Ok(JobView { checkpoints, ..unseen(JobState::Cancelled) });
+    }
+    check_unedited(&workloads, attempt, attempt.role)?;
+    if history == History::Lost {
+        let message = "The JobManager restarted without high availability, which rewinds the job.";
+        return Err(Fault::permanent(
+            Code::HistoryLost,
+            message,
+            "Find out from its pod why it did.",
+        ));
+    }
+    let mut view = match answer {
+        Ok(view) if view.state != JobState::Missing => JobView { revivable: true, ..view },
+        Ok(_) => troubled("The JobManager is up and does not have the job".into()),
+        Err(fault) => troubled(fault.finding.message),
+    };
+    if history == History::NothingRan && view.name.is_some() && view.state.is_active() {
+        admit(app, job_id, &mut view).await?;
+    }
+    view.checkpoints = history.checkpoints(view.checkpoints);
+    let workers = Pods::of(app, task_manager, attempt).await?;
+    // A TaskManager's crash is usually a restart of the job too.
+    view.restarts =
+        view.restarts.max(workers.restarts.values().copied().max().unwrap_or(0)) + crashes;
+    let both = [&job_managers, &workers];
+    if let Some(cause) = both.iter().find_map(|pods| pods.first(pods::dead_end)) {
+        // The old version has nothing to fall back on, so it is given all its time.
+        view.state = if attempt.role == Role::New { JobState::Failed } else { view.state };
+        view.trouble = Some(cause);
+    } else if view.name.is_none() || view.trouble.is_none() {
+        view.trouble = both.iter().find_map(|pods| pods.trouble()).or(view.trouble);
+    }
+    if attempt.uses_standby() {
+        let age = Timestamp::now().duration_since(attempt.step_started_at.0);
+        let is_starting = view.state.is_active() && !view.all_tasks_running && view.restarts == 0;
+        let can_wait = is_starting
+            && age < HEAD_START.min(attempt.inputs.confirm.timeout.0 / 2)
+            && !attempt.aborted
+            && standby::scaled_up_by_others(&workloads, attempt).is_none();
+        view.needs_workers =
+            !can_wait && !standby::is_handed_over(app, &workloads, attempt).await?;
+    }
+    Ok(view)
+}
+
+/// Asks for TaskManagers once the JobManager has read the savepoint, and has no other job.
+async fn admit(app: &Application, job_id: &str, view: &mut JobView) -> Result<(), Fault> {
+    let jobs = app.flink.jobs().await?;
+    match jobs.iter().find(|job| job.id != job_id && job.state().is_active()) {
+        Some(other) => {
+            view.state = JobState::Failed;
+            view.trouble = Some(format!("its JobManager has recovered job {} as well", other.id));
+        }
+        None => {
+            view.needs_workers =
+                jobs.iter().any(|job| job.state().is_active() && !job.is_initializing())
+        }
+    }
+    Ok(())
+}
+
+fn unseen(state: JobState) -> JobView {
+    JobView {
+        state,
+        name: None,
+        all_tasks_running: false,
+        restarts: 0,
+        trouble: None,
+        checkpoints: None,
+        needs_workers: false,
+        revivable: true,
+    }
+}
+
+fn troubled(cause: String) -> JobView {
+    JobView { trouble: Some(cause), ..unseen(JobState::Changing) }
+}
+
+/// How much of the job's life the JobManager can speak for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum History {
+    /// No TaskManager has been started.
+    NothingRan,
+    Whole,
+    /// It has restarted, and HA has given it the job's latest checkpoint.
+    Recovered,
+    /// It has restarted, and does not answer.
+    Unknown,
+    Lost,
+}
+
+impl History {
+    fn checkpoints(self, told: Option<Checkpoints>) -> Option<Checkpoints> {
+        match self {
+            Self::NothingRan => Some(told.unwrap_or_default()),
+            Self::Whole => told,
+            Self::Recovered => told.filter(|told| told.restored.is_some()),
+            Self::Unknown | Self::Lost => None,
+        }
+    }
+}
+
+/// The pods of one workload that were made for the job in question.
+struct Pods<'a> {
+    workload: &'a Workload,
+    pods: Vec<Pod>,
+    restarts: Restarts,
+    /// Of a JobManager that stood by: how often it has restarted since, if its pod is still there.
+    since_release: Option<i32>,
+}
+
+impl<'a> Pods<'a> {
+    async fn of(
+        app: &Application,
+        workload: &'a Workload,
+        attempt: &Attempt,
+    ) -> Result<Self, Fault> {
+        let line = workload.side.renderer(&attempt.cluster).line(&workload.shape())?;
+        let mut pods = app.client.pods(workload).await?;
+        pods.retain(|pod| pods::mentions(pod, attempt.job_id()));
+        let mut since_release = None;
+        if attempt.uses_standby() {
+            let ours = standby::pods_of(app, workload, attempt.job_id()).await?;
+            // The spares of the hand-over are deleted as they start, which is no crash.
+            pods.retain(|pod| {
+                !pods::is_leaving(pod) && ours.iter().all(|it| it.uid() != pod.uid())
+            });
+            if let (Side::JobManager, [pod]) = (workload.side, &ours[..]) {
+                since_release = Some(standby::starts_since_release(pod, &line.container));
+                pods.clear();
+            }
+            pods.extend(ours);
+        }
+        let restarts = pods::restarts(&pods, &line.container);
+        Ok(Self { workload, pods, restarts, since_release })
+    }
+
+    /// How often these JobManagers have started anew since they had TaskManagers, if they had.
+    fn starts_with_workers(&self, task_manager: &Workload, attempt: &Attempt) -> Option<i32> {
+        if attempt.uses_standby() {
+            return self.since_release.or(Some(1));
+        }
+        let memory = task_manager.memory.as_ref();
+        let memory = memory.filter(|_| task_manager.was_started_for(attempt.job_id()))?;
+        Some(pods::starts_between(&memory.job_managers, &self.restarts))
+    }
+
+    /// A Job replaces a failed pod where a Deployment restarts its container.
+    fn crashes(&self) -> i32 {
+        let failed = self.pods.iter().filter(|pod| pods::has_ended(pod)).map(|_| 1);
+        self.restarts.values().copied().chain(failed).sum()
+    }
+
+    fn first(&self, cause: fn(&Pod) -> Option<String>) -> Option<String> {
+        self.pods.iter().find_map(|pod| Some(format!("Pod {}: {}", pod.name_any(), cause(pod)?)))
+    }
+
+    fn trouble(&self) -> Option<String> {
+        let mut conditions =
+            self.workload.object["status"]["conditions"].as_array().into_iter().flatten();
+        let refused = conditions.find(|condition| condition["type"] == "ReplicaFailure");
+        let refused = refused.and_then(|condition| condition["message"].as_str()).map(String::from);
+        [pods::crash, pods::restart, pods::unschedulable]
+            .into_iter()
+            .find_map(|cause| self.first(cause))
+            .or(refused)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::SnapshotRef;
+
+    #[test]
+    fn a_silent_jobmanager_has_no_checkpoint_only_if_it_never_had_workers() {
+        assert_eq!(History::NothingRan.checkpoints(None), Some(Checkpoints::default()));
+        for history in [History::Whole, History::Recovered, History::Unknown] {
+            assert_eq!(history.checkpoints(None), None, "{history:?}");
+        }
+    }
+
+    #[test]
+    fn a_restarted_jobmanager_is_believed_only_once_ha_has_restored_its_job() {
+        let restored = Some(SnapshotRef::at("s3://savepoint".into(), None));
+        let told = Some(Checkpoints { restored, ..Checkpoints::default() });
+        assert_eq!(History::Recovered.checkpoints(told.clone()), told);
+        assert_eq!(History::Recovered.checkpoints(Some(Checkpoints::default())), None);
+        assert_eq!(History::Lost.checkpoints(told), None);
+    }
+}

@@ -1,0 +1,195 @@
+//! The first look at an application cluster.
+
+use super::client::Workloads;
+use super::render::Start;
+use super::workload::{Memory, Workload};
+use super::{Application, Side, refusals, standby, templates_digest};
+use crate::api::{Cluster, Finding, Period, Spec, WorkloadMarks};
+use crate::platform::{pods, running};
+use crate::upgrade::{Code, Fault, Search, Survey};
+
+/// What Flink's defaults come to, for a cluster that cannot be asked.
+const USUAL_CACHE_TIME: Period = Period::seconds(4);
+const HA_KEYS: [&str; 2] = ["high-availability.type", "high-availability"];
+
+pub async fn survey(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
+    let workloads = app.load().await?;
+    let job_manager = &workloads.job_manager;
+    let renderer = Side::JobManager.renderer(&unknown_cluster());
+    let container = renderer.line(&job_manager.shape())?.container;
+    let job_managers = app.client.pods(job_manager).await?;
+    let idle = workloads.both().into_iter().find(|workload| !workload.wants_pods());
+    let runs = job_managers.iter().any(|pod| pods::is_running(pod, &container));
+    // A JobManager that runs and does not answer may have a healthy job, so it is waited for.
+    let mut survey = match idle {
+        Some(_) if standby::is_abandoned(app, &workloads).await? => return Err(abandoned()),
+        Some(workload) => down(&workloads, format!("{} is scaled to zero.", workload.title())),
+        None if !runs => down(&workloads, format!("{} has no running pod.", job_manager.title())),
+        None => up(app, spec).await?,
+    };
+    survey.claim = format!("{}/{}", app.client.namespace, job_manager.name());
+    survey.cluster.workloads = Some(WorkloadMarks {
+        templates: templates_digest(workloads.both().map(Workload::shape)),
+        job_managers: pods::restarts(&job_managers, &container),
+        ha_directory: match idle.is_none() && runs {
+            true => app.flink.settings().await?.ha_directory,
+            false => renderer.ha_directory_of(&job_manager.shape()),
+        },
+    });
+    survey.findings.extend(refusals::of(&spec.to));
+    survey.matches_target = Some(false);
+    if survey.findings.iter().any(Finding::is_error) {
+        return Ok(survey);
+    }
+    // As a finding, a fault in `to` does not keep a savepoint from being taken on request.
+    match examine(app, &workloads, spec, &mut survey).await {
+        Err(fault) if fault.is_permanent() => survey.findings.push(*fault.finding),
+        other => other?,
+    }
+    Ok(survey)
+}
+
+async fn examine(
+    app: &Application,
+    workloads: &Workloads,
+    spec: &Spec,
+    survey: &mut Survey,
+) -> Result<(), Fault> {
+    let next = Workloads {
+        job_manager: rehearse(app, &workloads.job_manager, spec, &survey.cluster).await?,
+        task_manager: rehearse(app, &workloads.task_manager, spec, &survey.cluster).await?,
+    };
+    check_service(app, [&workloads.job_manager, &next.job_manager]).await?;
+    let mut matches = true;
+    for (now, next) in workloads.both().into_iter().zip(next.both()) {
+        let renderer = now.side.renderer(&survey.cluster);
+        matches &= renderer.plain(&now.shape())? == renderer.plain(&next.shape())?;
+    }
+    survey.matches_target = Some(matches);
+    if survey.job.is_ok() && !matches && !will_have_ha(app, &next, &survey.cluster).await? {
+        survey.findings.push(restart_rewinds());
+    }
+    Ok(())
+}
+
+pub fn unknown_cluster() -> Cluster {
+    Cluster {
+        flink_version: String::new(),
+        state_backend: String::new(),
+        checkpoint_directory: None,
+        jobmanager_instance: None,
+        cache_time: USUAL_CACHE_TIME,
+        workloads: None,
+    }
+}
+
+fn abandoned() -> Fault {
+    let message = "The job runs in a standby's pods, which no Deployment owns. Stop it with a savepoint \
+                   over REST, delete the pods that have the label savegate.dev/standby, and use restoreFrom.";
+    Fault::transient(Code::TargetUnusable, message)
+}
+
+fn down(workloads: &Workloads, why: String) -> Survey {
+    let memory = workloads.task_manager.memory.as_ref();
+    Survey {
+        revision: None,
+        bounds: Vec::new(),
+        latest: None,
+        cluster: unknown_cluster(),
+        claim: String::new(),
+        savepoint_directory: memory.map(|memory| memory.savepoint_directory.clone()),
+        job: Err(why),
+        matches_target: None,
+        started_elsewhere: None,
+        busy_with: None,
+        findings: Vec::new(),
+    }
+}
+
+async fn up(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
+    let jobs = app.flink.jobs().await?;
+    let ids: Vec<_> =
+        jobs.into_iter().filter(|job| job.state().is_active()).map(|job| job.id).collect();
+    if ids.len() > 1 {
+        return Err(Fault::permanent(
+            Code::AmbiguousJob,
+            format!(
+                "The cluster runs {} jobs, and a restart would carry over only one.",
+                ids.len()
+            ),
+            "Give each job a cluster of its own.",
+        ));
+    }
+    let mut survey = running::survey(&app.flink, spec, &Search { ids, names: Vec::new() }).await?;
+    survey.job = survey.job.map_err(|_| "The JobManager runs no job.".to_owned());
+    Ok(survey)
+}
+
+/// Has the API server judge the write that would start `to`, at its full size.
+async fn rehearse(
+    app: &Application,
+    workload: &Workload,
+    spec: &Spec,
+    cluster: &Cluster,
+) -> Result<Workload, Fault> {
+    if workload.object["spec"]["paused"] == true {
+        let message =
+            format!("{} is paused, so it would start its old pods again.", workload.title());
+        return Err(Fault::permanent(
+            Code::TargetUnusable,
+            message,
+            "Resume it, then change retryNonce.",
+        ));
+    }
+    let renderer = workload.side.renderer(cluster);
+    let memory = workload.first_memory(renderer, "", "")?;
+    let start = Start {
+        job_manager: &app.target.job_manager,
+        job_id: &"0".repeat(32),
+        savepoint: "savepoint",
+        allow_non_restored_state: false,
+        ha_directory: None,
+    };
+    let written = renderer.started(&renderer.version(&memory.original, &spec.to)?, &start)?;
+    app.client.rehearse(workload, &workload.running(Memory { written, ..memory })).await
+}
+
+/// Otherwise one cluster's job would be stopped, and another's pods restarted.
+async fn check_service(app: &Application, [now, next]: [&Workload; 2]) -> Result<(), Fault> {
+    let service = &app.target.service;
+    let labels = |workload: &Workload| workload.shape().template["metadata"]["labels"].take();
+    for (label, value) in app.client.selector(service).await? {
+        let selected = now.object["spec"]["template"]["metadata"]["labels"][&label] == value;
+        if !selected || labels(now)[&label] != labels(next)[&label] {
+            return Err(Fault::permanent(
+                Code::TargetUnusable,
+                format!(
+                    "Service {service} selects {label}={value}, which the pods of {} lack or would lose.",
+                    now.title()
+                ),
+                "Name the JobManager's own Service, and keep its labels.",
+            ));
+        }
+    }
+    Ok(())
+}
+
+async fn will_have_ha(
+    app: &Application,
+    next: &Workloads,
+    cluster: &Cluster,
+) -> Result<bool, Fault> {
+    let line = Side::JobManager.renderer(cluster).line(&next.job_manager.shape())?;
+    match HA_KEYS.iter().find_map(|key| line.get(key)) {
+        Some(kind) => Ok(!kind.eq_ignore_ascii_case("none")),
+        None => Ok(app.flink.settings().await?.high_availability),
+    }
+}
+
+fn restart_rewinds() -> Finding {
+    let message = "The cluster has no high availability. Whenever its JobManager restarts, the job \
+                   goes back to the savepoint of this upgrade and repeats all output since.";
+    Finding::warning(Code::RestartRewinds, message).with_fix(
+        "Set high-availability.type and high-availability.storageDir, and keep the savepoint.",
+    )
+}

@@ -1,0 +1,120 @@
+//! Runs the probe as a Kubernetes Job, in a copy of a JobManager's pod.
+
+mod manifest;
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Event, Pod};
+use kube::api::{DeleteParams, ListParams, LogParams};
+use kube::{Api, Client, ResourceExt};
+use serde_json::Value;
+
+use super::ask_kubernetes;
+use super::objects::create;
+use super::pod_progress::{self, Progress};
+use crate::gate::Report;
+use crate::probe::{self, Request};
+use crate::upgrade::{Code, Fault};
+pub use manifest::VOLUME;
+use manifest::{ATTEMPT_LABEL, PROBE_LABEL};
+
+const POLL: Duration = Duration::from_millis(500);
+const LARGEST_CONFIG_MAP: usize = 1 << 20;
+
+pub struct ProbeJob<'a> {
+    pub attempt: &'a str,
+    /// The JobManager's pod template, and the name of Flink's container in it.
+    pub template: &'a Value,
+    pub container: &'a str,
+    /// What prepares the container and then runs the rest of its arguments. Without a command,
+    /// that is the image's entry point.
+    pub entry_command: Option<&'a [String]>,
+    pub entry_arguments: &'a [String],
+    /// The job as `standalone-job` takes it. These stay in the pod's spec, where Kubernetes
+    /// expands `$(VARIABLE)` as it does for the JobManager.
+    pub arguments: &'a [String],
+    pub request: &'a Request,
+    /// How long the pod may take to start.
+    pub timeout: Duration,
+}
+
+impl ProbeJob<'_> {
+    /// Starts the Job unless it exists, and waits for its report.
+    pub async fn run(&self, kube: &Client, namespace: &str) -> Result<Report, Fault> {
+        if self.size() > LARGEST_CONFIG_MAP {
+            let size = self.size() >> 10;
+            let cause = format!("with the savepoint's state headers it takes {size} KiB");
+            return Err(failed(&format!("{cause}, and a ConfigMap holds 1024")));
+        }
+        let name = self.name();
+        let jobs: Api<Job> = Api::namespaced(kube.clone(), namespace);
+        create::<Job>(kube, namespace, "probe", self.job(&name)).await?;
+        let job = ask_kubernetes("show the probe's Job", jobs.get(&name)).await?;
+        let job_uid = job.uid().unwrap_or_default();
+        create::<ConfigMap>(kube, namespace, "probe", self.files(&name, &job_uid)).await?;
+
+        let pods: Api<Pod> = Api::namespaced(kube.clone(), namespace);
+        let events: Api<Event> = Api::namespaced(kube.clone(), namespace);
+        let of_job = ListParams::default().labels(&format!("{PROBE_LABEL}={name}"));
+        let began = Instant::now();
+        loop {
+            let pod =
+                ask_kubernetes("list the probe's pods", pods.list(&of_job)).await?.items.pop();
+            let uid = pod.as_ref().and_then(Pod::uid).unwrap_or_else(|| job_uid.clone());
+            let about = ListParams::default().fields(&format!("involvedObject.uid={uid}"));
+            let events = ask_kubernetes("list the probe's events", events.list(&about)).await?;
+            let waited = began.elapsed();
+            let (limit, cause) =
+                match pod_progress::of(pod.as_ref(), self.container, &events.items, waited) {
+                    Progress::Ended { pod, how } => return self.report(&pods, &pod, &how).await,
+                    Progress::Stuck(cause) => return Err(failed(&cause)),
+                    Progress::Starting(cause) => (self.timeout, cause),
+                    Progress::Running => {
+                        (self.timeout + self.request.timeout, "it still runs".into())
+                    }
+                };
+            if waited > limit {
+                return Err(failed(&format!("{cause}, after {} s", waited.as_secs())));
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// The rest of the log is not repeated, since an entry point may print its environment.
+    async fn report(&self, pods: &Api<Pod>, pod: &str, how: &str) -> Result<Report, Fault> {
+        let container = Some(self.container.to_owned());
+        let end = LogParams { container, tail_lines: Some(20), ..LogParams::default() };
+        let log = ask_kubernetes("show the probe's log", pods.logs(pod, &end)).await?;
+        match probe::report_from_output(&log) {
+            Some(Ok(report)) => Ok(report),
+            Some(Err(error)) => Err(failed(&error.to_string())),
+            None => Err(failed(&format!(
+                "{how} and gave no report. The image needs sh, java and Flink in FLINK_HOME, and \
+                 an entry point that runs a command it does not know"
+            ))),
+        }
+    }
+}
+
+fn failed(cause: &str) -> Fault {
+    Fault::permanent(
+        Code::ProbePodFailed,
+        format!(
+            "The probe's pod, a copy of the JobManager's, failed: {}.",
+            cause.trim_end_matches('.')
+        ),
+        "Correct `to` or the namespace, then change retryNonce if the spec stays the same.",
+    )
+}
+
+/// Deletes an attempt's Jobs, and with them their pods and ConfigMaps.
+pub async fn clean_up(kube: &Client, namespace: &str, attempt: &str) -> Result<(), Fault> {
+    let jobs: Api<Job> = Api::namespaced(kube.clone(), namespace);
+    let ours = ListParams::default().labels(&format!("{ATTEMPT_LABEL}={attempt}"));
+    for job in ask_kubernetes("list the probe's Jobs", jobs.list_metadata(&ours)).await? {
+        let (name, params) = (job.name_any(), DeleteParams::background());
+        ask_kubernetes("delete the probe's Job", jobs.delete(&name, &params)).await?;
+    }
+    Ok(())
+}

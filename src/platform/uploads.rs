@@ -1,0 +1,119 @@
+//! Jars on a session cluster's JobManager, and the probe that runs beside them.
+
+use std::time::Duration;
+
+use reqwest::multipart::Part;
+
+use super::{Platforms, running};
+use crate::api::{Attempt, Version};
+use crate::flink::{Flink, Jar};
+use crate::gate::Report;
+use crate::probe::{self, SavedHeaders};
+use crate::storage::Location;
+use crate::upgrade::{Code, Fault};
+
+/// What the JobManager gets on top of the probe's own time limit.
+const PROBE_MARGIN: Duration = Duration::from_secs(30);
+
+pub struct Uploads<'a> {
+    pub platforms: &'a Platforms,
+    pub flink: &'a Flink,
+}
+
+/// A version's jar on the JobManager.
+pub struct Staged {
+    pub id: String,
+    pub digest: String,
+}
+
+impl Uploads<'_> {
+    async fn list(&self) -> Result<Vec<Jar>, Fault> {
+        self.flink.jars().await.map_err(|error| match error.is_not_found() {
+            true => Fault::permanent(
+                Code::TargetUnusable,
+                "The cluster takes no jars over REST.",
+                "Set web.submit.enable to true on the session cluster.",
+            ),
+            false => error.into(),
+        })
+    }
+
+    /// Uploads the jar unless this attempt has. A JobManager that restarts loses its uploads.
+    pub async fn stage(&self, attempt: &Attempt, version: &Version) -> Result<Staged, Fault> {
+        let uploads = self.list().await?;
+        let name = |digest: &str| format!("{}{digest}.jar", upload_prefix(attempt));
+        let uploaded = |digest: &str| {
+            let jar = uploads.iter().find(|jar| jar.name == name(digest))?;
+            Some(Staged { id: jar.id.clone(), digest: digest.to_owned() })
+        };
+        if let Some(staged) = version.sha256.as_deref().and_then(uploaded) {
+            return Ok(staged);
+        }
+        let fault = |error| Fault::of_storage(&error, Code::JarUnavailable);
+        let location =
+            Location::parse(version.jar.as_deref().unwrap_or_default()).map_err(fault)?;
+        let download = self.platforms.storage.download(&location, version.sha256.as_deref());
+        let download = download.await.map_err(fault)?;
+        if let Some(staged) = uploaded(&download.sha256) {
+            return Ok(staged);
+        }
+        let content = Part::file(download.path()).await.map_err(|error| {
+            Fault::transient(Code::JarUnavailable, format!("The download is unreadable: {error}"))
+        })?;
+        let path = self.flink.upload(name(&download.sha256), content).await;
+        let path = path.map_err(Fault::of_request)?;
+        Ok(Staged { id: split_upload(&path).1.to_owned(), digest: download.sha256.clone() })
+    }
+
+    pub async fn describe(
+        &self,
+        attempt: &Attempt,
+        version: &Version,
+        saved: &SavedHeaders,
+    ) -> Result<Report, Fault> {
+        let staged = self.stage(attempt, version).await?;
+        let name = format!("{}probe.jar", upload_prefix(attempt));
+        let probe_path = self.flink.upload(name, Part::bytes(probe::JAR)).await?;
+        let (directory, probe_id) = split_upload(&probe_path);
+        let request = probe::Request {
+            jar: Some(format!("{directory}/{}", staged.id)),
+            ..running::probe_request(attempt, version, saved)
+        };
+        let turn = self.platforms.probe_turn(self.flink);
+        let _turn = turn.lock().await;
+        let (args, deadline) = (request.session_args(), request.timeout + PROBE_MARGIN);
+        let plan = self.flink.plan(probe_id, probe::SESSION_ENTRY_CLASS, &args, deadline).await;
+        if let Err(error) = self.flink.delete_jar(probe_id).await {
+            tracing::debug!(%error, "the probe stays until the attempt ends");
+        }
+        let report = match plan {
+            Ok(plan) => probe::report_from_plan(&plan).map_err(|error| error.to_string()),
+            Err(error @ crate::flink::Error::Rejected { .. }) => Err(error.to_string()),
+            Err(error) => return Err(error.into()),
+        };
+        Ok(report.unwrap_or_else(|error| Report::Unavailable { error }))
+    }
+
+    pub async fn has_any(&self, attempt: &Attempt) -> Result<bool, Fault> {
+        Ok(self.list().await?.iter().any(|jar| jar.name.starts_with(&upload_prefix(attempt))))
+    }
+
+    pub async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {
+        let prefix = upload_prefix(attempt);
+        // Nothing comes back for what is left here, so one failure must not spare the others.
+        let mut outcome = Ok(());
+        for jar in self.list().await?.iter().filter(|jar| jar.name.starts_with(&prefix)) {
+            outcome = outcome.and(self.flink.delete_jar(&jar.id).await);
+        }
+        Ok(outcome?)
+    }
+}
+
+fn upload_prefix(attempt: &Attempt) -> String {
+    format!("savegate-{}-", attempt.id)
+}
+
+/// The upload directory, and the jar's ID.
+fn split_upload(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
