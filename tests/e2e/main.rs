@@ -19,6 +19,7 @@ mod lost_history;
 mod plain_flink;
 mod policy;
 mod probe;
+mod promises;
 mod replicas;
 mod rest_access;
 mod session;
