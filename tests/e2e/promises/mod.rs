@@ -1,8 +1,17 @@
 //! What must hold when people, Flink and the store act behind the controller's back. The judges
 //! are the job's output, Flink's list of jobs and the files in the store.
 
+mod consent;
+mod health;
 mod lost_state;
+mod neighbours;
 mod one_writer;
+mod pods;
+mod refuse_first;
+mod silence;
+mod stored_status;
+mod versions;
+mod way_back;
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +20,7 @@ use serde_json::{Value, json};
 use crate::harness::flink::Job;
 use crate::harness::output::Output;
 use crate::harness::upgrade::{Status, Upgrade};
-use crate::harness::wired::Wired;
+use crate::harness::wired::{Exchange, Server, Wired};
 use crate::harness::{Scenario, edited, eventually, must, run, savegate};
 
 const RETAIN: [&str; 2] =
@@ -120,4 +129,30 @@ fn wait_for_alarm(upgrade: &Upgrade, kind: &str) -> Status {
 fn wait_for_warning(events: impl Fn() -> Vec<Value>, reason: &str) {
     let is_it = |event: &Value| event["reason"] == reason && event["type"] == "Warning";
     eventually(&format!("the event {reason}"), || events().iter().any(is_it).then_some(()));
+}
+
+/// Waits until the conditions and an event give that reason. The phase has to stay as it was.
+#[track_caller]
+fn wait_until_unhealthy(upgrade: &Upgrade, reason: &str) -> Status {
+    let phase = upgrade.status().phase().to_owned();
+    let status = upgrade.wait_until(reason, |it| it.condition("Ready")["reason"] == reason);
+    assert_eq!(status.phase(), phase, "{status}");
+    assert_eq!(status.condition("Ready")["status"], "False", "{status}");
+    assert_eq!(status.condition("Stalled")["status"], "True", "{status}");
+    wait_for_warning(|| upgrade.events(), reason);
+    status
+}
+
+#[track_caller]
+fn wait_until_healthy(upgrade: &Upgrade) {
+    let status = upgrade.wait_until("Ready", |it| it.condition("Ready")["status"] == "True");
+    assert_eq!(status.condition("Stalled")["status"], "False", "{status}");
+}
+
+/// Whether this is a write of a status in that phase.
+fn stores_phase(exchange: &Exchange, phase: &str) -> bool {
+    let is_write = exchange.server == Server::Kubernetes && exchange.request.method != "GET";
+    is_write
+        && serde_json::from_str::<Value>(&exchange.request.body())
+            .is_ok_and(|object| object["status"]["phase"] == phase)
 }

@@ -1,5 +1,6 @@
 package counter;
 
+import java.io.FileOutputStream;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.serialization.SimpleStringEncoder;
 import org.apache.flink.api.common.typeinfo.Types;
@@ -41,6 +42,7 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  * --crash-if FILE            crashes on each record while this file exists
  * --throw-in-main
  * --sleep-in-main SECONDS
+ * --mark-main FILE           writes this file when main() begins
  * --hold-main-if FILE        waits in main() while this file exists
  * --hold-stop-if FILE        holds the snapshot of a stop up while this file exists
  * --fail-stop-if FILE        fails the snapshot of a stop while this file exists
@@ -58,6 +60,9 @@ public final class Main {
 
     public static void main(String[] args) throws Exception {
         Options options = new Options(args);
+        for (String file : options.all("mark-main")) {
+            new FileOutputStream(file).close();
+        }
         Thread.sleep(1000 * Long.parseLong(options.get("sleep-in-main", "0")));
         StopFaults.waitWhileExists(options.get("hold-main-if", null));
         if (options.has("throw-in-main")) {
