@@ -15,7 +15,7 @@ ONLY ?=
 FUZZ_SECONDS ?= 60
 
 .NOTPARALLEL:
-.PHONY: test lint unit e2e e2e-node matrix plain-flink bench bench-check model sweep sweep-standby fuzz bench-fleet demo crds build release rust
+.PHONY: test lint unit e2e e2e-node matrix plain-flink bench bench-check model sweep sweep-standby takeover fuzz bench-fleet demo crds build release rust
 
 test: lint unit e2e
 	@if [[ -n $$CI ]] || e2e/node.sh check; then $(MAKE) e2e-node; \
@@ -39,6 +39,7 @@ unit: rust
 e2e: rust
 	e2e/tools.sh helm lua kafka broker lake catalog
 	cargo test --locked --test e2e --no-run
+	e2e/released.sh >/dev/null
 	e2e/stack.sh run cargo test --locked --test e2e -- --test-threads $(THREADS) $(ONLY)
 
 # On two cores, an upgrade that starts four JVMs beside those of another test takes minutes.
@@ -46,8 +47,12 @@ e2e-node: export SAVEGATE_E2E_PATIENCE ?= 420
 e2e-node: rust
 	e2e/node.sh check
 	cargo test --locked --test e2e --no-run
+	e2e/released.sh >/dev/null
 	e2e/node.sh run cargo test --locked --offline --test e2e -- --ignored --test-threads $(NODE_THREADS) \
-		$(or $(ONLY),on_node --skip on_node::matrix)
+		$(or $(ONLY),on_node --skip on_node::matrix $(needs_own_node))
+
+# The earlier controller runs outside a pod, from where it cannot reach another cluster's Services.
+needs_own_node = $(if $(SAVEGATE_E2E_KUBECONFIG),--skip takeover::)
 
 # The rows of docs/upgrade-table.md, through the controller and without it. ROWS picks some.
 # Without ROWS, also each test on the Flink version that `make test` leaves out, and the slower tests on real pods.
@@ -72,6 +77,10 @@ sweep: rust
 
 sweep-standby: rust
 	$(MAKE) e2e-node ONLY='--nocapture sweep::standby'
+
+# Each step that an earlier controller can store on an application cluster. `make e2e` has a session's.
+takeover: rust
+	$(MAKE) e2e-node ONLY=takeover::application::every_step::$(ONLY)
 
 fuzz: rust
 	fuzz/run.sh $(FUZZ_SECONDS) $(ONLY)

@@ -18,7 +18,9 @@ jobs:
       matrix:
         targets: [lint unit, demo e2e, e2e-node]
     steps:
+      # e2e/released.sh builds an earlier commit.
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
       - uses: actions/setup-java@v4
         with: {distribution: temurin, java-version: 17}
       - uses: actions/setup-python@v5

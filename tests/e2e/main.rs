@@ -28,3 +28,4 @@ mod session_refusals;
 mod session_requests;
 mod sweep;
 mod table;
+mod takeover;

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
-use super::{eventually, kubeconfig, kubectl, must, run, savegate};
+use super::{eventually, kubeconfig, kubectl, must, run, savegate, stack};
 
 /// Dropping it kills the process with no chance to tidy up, as a lost node would.
 pub struct Controller(Child);
@@ -13,9 +13,26 @@ pub struct Controller(Child);
 impl Controller {
     /// `adjust` can add flags and change the environment.
     pub fn start_with(namespace: &str, log: &Path, adjust: impl FnOnce(&mut Command)) -> Self {
+        Self::spawn(savegate(), namespace, log, adjust)
+    }
+
+    /// The same with the earlier binary of `e2e/released.sh`, under the present definitions.
+    pub fn start_released(namespace: &str, log: &Path, adjust: impl FnOnce(&mut Command)) -> Self {
+        static BINARY: OnceLock<String> = OnceLock::new();
+        let build = concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/released.sh");
+        let mut command = Command::new(BINARY.get_or_init(|| must(run(&mut Command::new(build)))));
+        command.current_dir(stack("SAVEGATE_E2E_DIR"));
+        Self::spawn(command, namespace, log, adjust)
+    }
+
+    fn spawn(
+        mut command: Command,
+        namespace: &str,
+        log: &Path,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Self {
         install_crds();
         let log = File::options().create(true).append(true).open(log).unwrap();
-        let mut command = savegate();
         command
             .args(["controller", "--namespace", namespace, "--listen", "127.0.0.1:0"])
             .args([

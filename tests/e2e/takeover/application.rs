@@ -7,9 +7,7 @@ use serde_json::{Value, json};
 
 use super::predecessor::Point::{self, Entering, Leaving};
 use super::predecessor::{Place, Predecessor};
-use crate::application::cluster::{
-    JOB_MANAGER, TASK_MANAGER, counter, example, flink, pods, spec,
-};
+use crate::application::cluster::{JOB_MANAGER, TASK_MANAGER, counter, example, flink, pods, spec};
 use crate::application::standby::assert_nothing_is_left;
 use crate::harness::controller::install_crds;
 use crate::harness::{Node, edited, eventually, must};
@@ -99,7 +97,9 @@ cases! {
 /// Without a point, the predecessor finishes its attempt.
 fn take_over(t: &Node, story: Story, point: Option<Point>) {
     start_cluster(t);
-    let v2 = |options: &[&str]| spec(json!({"args": counter(&[&["--version", "v2"], options].concat())}));
+    let v2 = |options: &[&str]| {
+        spec(json!({"args": counter(&[&["--version", "v2"], options].concat())}))
+    };
     let first = match story {
         Story::Upgrade | Story::Regret => v2(&[]),
         Story::Plain => edited(&v2(&[]), json!({"standby": "Disabled"})),
@@ -199,7 +199,9 @@ fn make_it_fail(t: &Node) {
 
 /// One job runs, in pods that the Deployments would replace.
 fn assert_one_copy(t: &Node) {
-    for (workload, app) in [(JOB_MANAGER, "orders-jobmanager"), (TASK_MANAGER, "orders-taskmanager")] {
+    for (workload, app) in
+        [(JOB_MANAGER, "orders-jobmanager"), (TASK_MANAGER, "orders-taskmanager")]
+    {
         must(t.kubectl(&["rollout", "status", workload]));
         let mut pods = pods(t, app);
         pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());

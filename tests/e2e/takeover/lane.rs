@@ -26,7 +26,10 @@ impl Lane {
             ["--hold-main-if", &file("hold")],
             ["--crash-if", &file("crash-v1")],
             ["--checkpoint-dir", &t.s3_uri("checkpoints")],
-            ["--set", "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION"],
+            [
+                "--set",
+                "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION",
+            ],
         ]
         .map(|pair| pair.map(str::to_owned));
         let w = Wired::new(t, &Vec::from_iter(options.iter().flatten().map(String::as_str)));
@@ -68,7 +71,8 @@ impl Lane {
 
     /// From the version that runs.
     pub fn spec(&self, to: &str, changes: Value) -> Value {
-        let versions = json!({"from": self.version(&self.running(), &[]), "to": self.version(to, &[])});
+        let versions =
+            json!({"from": self.version(&self.running(), &[]), "to": self.version(to, &[])});
         edited(&edited(&self.w.spec(to), versions), changes)
     }
 

@@ -148,7 +148,9 @@ impl Life {
         let state = self.state.lock().unwrap();
         let is_slow = state.end.is_some_and(Point::needs_slow_reads)
             && state.process.is_some()
-            && ["Stopping", "Verifying", "RollingBack"].iter().any(|it| state.status["phase"] == *it);
+            && ["Stopping", "Verifying", "RollingBack"]
+                .iter()
+                .any(|it| state.status["phase"] == *it);
         drop(state);
         if is_slow && request.method == "GET" {
             std::thread::sleep(SLOW_READ);
