@@ -8,18 +8,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bound, OnFailure, Period, Phase, SavepointFormat, SnapshotRef, Spec, Version, is_default,
+    Bound, Capabilities, OnFailure, Period, Phase, SavepointFormat, Silence, SnapshotRef, Spec,
+    Step, Version, is_default,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempt {
     /// Names the attempt's directory, uploads and pods.
     pub id: String,
     /// What the attempt is for.
     pub purpose: Purpose,
-    /// A copy of the spec, with the digest of the jar once it is fetched and without what is spent.
-    #[schemars(schema_with = "super::free_form")]
+    /// A copy of the spec, with the digest of the jar once it is fetched and without what is used up.
     pub inputs: Spec,
     /// Names the job, which no other resource may work on meanwhile.
     pub claim: String,
@@ -44,9 +44,15 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "is_default")]
     pub aborted: bool,
     /// What it is doing.
+    #[serde(flatten)]
     pub step: Step,
-    /// When that step began.
+    /// What it will do after that, if all goes well.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<Step>,
+    /// When the step began.
     pub step_started_at: MicroTime,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub silence: Silence,
     /// Which version the step is about.
     pub role: Role,
     /// The job that was found. A restore may find none.
@@ -54,7 +60,6 @@ pub struct Attempt {
     pub old_job_id: Option<String>,
     /// The version of that job, where the target does not tell it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "super::free_form")]
     pub previous: Option<Version>,
     /// What was learned about the Flink cluster.
     pub cluster: Cluster,
@@ -70,7 +75,7 @@ pub struct Attempt {
     pub new_job_id: String,
     /// The ID under which the old version starts again in a rollback.
     pub rollback_job_id: String,
-    /// Snapshots to fall back on if the final savepoint is unsound, the oldest first.
+    /// Snapshots to fall back on if the final savepoint is damaged, the oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fallbacks: Vec<SnapshotRef>,
     /// Whether the new version may leave the waived operators unclaimed.
@@ -86,9 +91,14 @@ pub struct Attempt {
     /// Whether the trial is a second, canonical one, because the first lacked the job's timers.
     #[serde(default, skip_serializing_if = "is_default")]
     pub second_trial: bool,
-    /// What the current step has done and seen.
+    /// Whether a restore is from the job's newest snapshot, rather than from one that was named.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub progress: StepProgress,
+    pub from_latest: bool,
+    /// Below which the new version keeps its checkpoints, as the probe told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint_root: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint_interval: Option<Period>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -107,6 +117,8 @@ pub enum Purpose {
     Resume,
     Revert,
     Savepoint,
+    /// Takes over a job that is said to run `to` already.
+    Adopt,
 }
 
 impl Purpose {
@@ -117,27 +129,12 @@ impl Purpose {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub enum Step {
-    Fetch,
-    Trial,
-    Gate,
-    Standby,
-    Stop,
-    Clear,
-    Retire,
-    Verify,
-    Start,
-    Confirm,
-    Cancel,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Role {
     New,
     Old,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cluster {
     /// The Flink release that it runs.
@@ -153,12 +150,15 @@ pub struct Cluster {
     pub jobmanager_instance: Option<String>,
     /// For how long its REST API may repeat an old answer.
     pub cache_time: Period,
+    /// A job that it started later than this, by its own clock, may be a copy of ours.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newcomers_after: Option<MicroTime>,
     /// How its workloads stood, for a target that has some.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workloads: Option<WorkloadMarks>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadMarks {
     /// A digest of the pod templates, which may hold secrets.
@@ -170,24 +170,19 @@ pub struct WorkloadMarks {
     pub ha_directory: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct StepProgress {
-    /// How many of the step's requests may have arrived, and have had no answer.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub unanswered: i32,
-    /// Why Flink turned the step's request down.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rejection: Option<String>,
-    /// Since when the job has been as the step wants it: ended, or running.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub steady_since: Option<MicroTime>,
-    /// How often the started job has restarted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub restarts: i32,
-    /// Whether Flink has reported the savepoint as restored.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub restored: bool,
+impl Cluster {
+    /// One that cannot be asked, and so is taken to have Flink's defaults.
+    pub fn unseen(flink_version: String) -> Self {
+        Self {
+            flink_version,
+            state_backend: String::new(),
+            checkpoint_directory: None,
+            jobmanager_instance: None,
+            cache_time: Period::millis(3250),
+            newcomers_after: None,
+            workloads: None,
+        }
+    }
 }
 
 impl Attempt {
@@ -217,19 +212,24 @@ impl Attempt {
         self.role == Role::New && self.inputs.on_failure == OnFailure::Rollback
     }
 
-    /// The job that the current step is about.
-    pub fn subject_job_id(&self) -> &str {
-        match self.step {
-            Step::Trial | Step::Stop | Step::Clear => {
-                self.old_job_id.as_deref().unwrap_or_default()
-            }
-            _ => self.job_id(),
-        }
+    /// The ID of the job that was found, or none that a cluster knows.
+    pub fn found_job_id(&self) -> &str {
+        self.old_job_id.as_deref().unwrap_or_default()
     }
 
-    /// Whether this starts from a named snapshot, rather than from a stop.
+    pub fn can(&self) -> Capabilities {
+        self.inputs.target.capabilities()
+    }
+
+    /// Whether this starts from a snapshot that is there, rather than from a stop.
     pub fn is_restore(&self) -> bool {
         self.inputs.restore_from.is_some()
+    }
+
+    /// Whether the version that ran last bears on the check. It need not be the one that wrote a
+    /// snapshot to restore.
+    pub fn compares_versions(&self) -> bool {
+        self.purpose != Purpose::Adopt && (!self.is_restore() || self.purpose == Purpose::Resume)
     }
 
     pub fn trial_directory(&self) -> String {

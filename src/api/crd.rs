@@ -16,10 +16,22 @@ pub fn definitions() -> [(String, Value); 3] {
             // kstatus takes a resource without a status for finished, so Helm would not wait.
             if let Some(status) = schema.pointer_mut("/properties/status") {
                 status["default"] = json!({"observedGeneration": -1});
+                keep_unknown_fields(status);
             }
         }
         (crd.spec.names.plural, value)
     })
+}
+
+/// Otherwise the API server would erase what an earlier or a later release has stored.
+fn keep_unknown_fields(schema: &mut Value) {
+    if let Some(items) = schema.get_mut("items") {
+        keep_unknown_fields(items);
+    }
+    if let Some(Value::Object(fields)) = schema.get_mut("properties") {
+        fields.values_mut().for_each(keep_unknown_fields);
+        schema["x-kubernetes-preserve-unknown-fields"] = json!(true);
+    }
 }
 
 /// Joins the lines of doc comments, which `kubectl explain` wraps by itself.

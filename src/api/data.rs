@@ -113,11 +113,11 @@ pub struct FreshnessSpec {
 #[x_kube(validation = Rule::new("has(self.path) != (has(self.latest) && self.latest)")
     .message("give exactly one of path and latest: true"))]
 pub struct RestoreFrom {
-    /// The directory of a savepoint or a retained checkpoint. It is spent once the job runs.
+    /// The directory of a savepoint or a retained checkpoint. It is used up once the job runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub path: Option<String>,
-    /// The newest sound snapshot that the records in `savepoint.directory` lead to.
+    /// The newest sound snapshot of the job's line, which is kept in `savepoint.directory`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub latest: bool,
 }

@@ -90,6 +90,28 @@ pub struct Waiver {
     pub reason: String,
 }
 
+/// Consent to one finding.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Accept {
+    /// The finding's code.
+    #[schemars(length(min = 1, max = 64))]
+    pub code: String,
+    /// The uid or ID of the operator, if the finding is about one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub operator: Option<String>,
+    /// Why it may pass. Approvers see this, and the record keeps it.
+    #[schemars(length(min = 1, max = 1024))]
+    pub reason: String,
+}
+
+impl std::fmt::Display for Accept {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let on = self.operator.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
+        write!(f, "{}{on}: {}", self.code, self.reason)
+    }
+}
+
 /// Declares an enum `Code` whose variant names are finding codes, with a test that each is
 /// explained in the manual.
 macro_rules! codes {

@@ -6,11 +6,13 @@ mod bound;
 mod crd;
 mod data;
 mod finding;
+mod line;
 mod period;
 mod policy;
 mod request;
 mod spec;
 mod status;
+mod step;
 mod summary;
 mod target;
 mod text;
@@ -22,16 +24,18 @@ pub use bound::{Bound, Reach};
 pub use crd::definitions;
 pub use data::*;
 pub(crate) use finding::codes;
-pub use finding::{Finding, Severity, Waiver};
+pub use finding::{Accept, Finding, Severity, Waiver};
+pub use line::*;
 pub use period::Period;
 pub use policy::*;
 pub use request::*;
 pub use spec::*;
 pub use status::*;
+pub use step::*;
 pub use summary::*;
 pub use target::*;
 pub use text::shorten;
-pub use version::{Version, line_of};
+pub use version::{Version, minor_version};
 
 /// The schema of an object that the API server stores as it is.
 fn free_form(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

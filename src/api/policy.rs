@@ -36,6 +36,9 @@ pub struct PolicySpec {
     /// Refuses an upgrade that has a `dropState` entry.
     #[serde(default)]
     pub forbid_drop_state: bool,
+    /// Refuses an upgrade that has an `accept` entry.
+    #[serde(default)]
+    pub forbid_accept: bool,
     /// The codes of warnings that become refusals.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refuse_warnings: Vec<String>,
@@ -168,6 +171,7 @@ pub struct ApprovalRule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Trait {
     DropsState,
+    Accepts,
     HasWarnings,
     ChangesFlink,
     Restores,

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ConnectorAccess, FreshnessSpec, KafkaAccess, Period, RestoreFrom, Retention, Status,
+    Accept, ConnectorAccess, FreshnessSpec, KafkaAccess, Period, RestoreFrom, Retention, Status,
     TargetSpec, Version, Waiver, is_default,
 };
 
@@ -64,10 +64,14 @@ pub struct Spec {
     /// Only `savepoint` is carried out. `stateless` and `last-state` are refused.
     #[serde(default)]
     pub upgrade_mode: UpgradeMode,
-    /// State that may be lost. An entry is spent by the upgrade that succeeds with it.
+    /// State that may be lost. An entry is used up by the upgrade that succeeds with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub drop_state: Vec<Waiver>,
+    /// Findings that may pass. An entry is used up by the upgrade that succeeds with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub accept: Vec<Accept>,
     /// When a started version counts as working.
     #[serde(default)]
     pub confirm: Confirm,
@@ -91,8 +95,8 @@ pub struct Spec {
     /// Stops the job with a verified savepoint. Turning it off resumes from there, through the gate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
-    /// Starts `to` from a snapshot, through the gate, if the job is down or failing. It never
-    /// rewinds a healthy job.
+    /// Starts `to` from a snapshot, through the gate, if the job is down, failing or has come back
+    /// empty. It never rewinds a healthy job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<RestoreFrom>,
     /// The brokers and catalogs against which a snapshot is checked.
@@ -129,8 +133,8 @@ pub struct SavepointSpec {
     pub directory: Option<String>,
     /// `Auto` picks the quickest format that is safe for the job's state backend.
     pub format: SavepointFormat,
-    /// `Auto` checks large state from its newest checkpoint. `Always` takes a trial savepoint, which
-    /// is also something to fall back on.
+    /// With `Auto`, a dry run checks large state from its newest checkpoint. With `Always` it takes
+    /// a trial savepoint, as every upgrade does.
     #[serde(skip_serializing_if = "is_default")]
     pub trial: Trial,
     /// The time limit for taking a savepoint, and for checking one.

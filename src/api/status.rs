@@ -6,14 +6,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Attempt, Finding, Period, Plan, RecordSummary, Recovery, RestoreFrom, TargetSpec,
-    Version, Waiver, Watch, is_default,
+    Answer, Attempt, Finding, Line, Period, Plan, RecordSummary, Recovery, RestoreFrom, TargetSpec,
+    Waiver, Watch, is_default,
 };
+
+pub const STATUS_VERSION: u32 = 2;
 
 /// What happened, and what is under way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
+    /// The version of this format. A controller leaves a status of a later one as it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: u32,
     /// The generation of the spec that this status is about.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: i64,
@@ -38,24 +43,31 @@ pub struct Status {
     pub job: Option<FollowedJob>,
     /// The attempt under way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::free_form")]
     pub attempt: Option<Attempt>,
+    /// The recent end of the job's line: its runs, and the snapshots that they wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::free_form")]
+    pub line: Option<Line>,
+    /// Since when the next attempt has waited for its turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queued_at: Option<MicroTime>,
     /// How many attempts have begun.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempts: i64,
-    /// The `dropState` entries that are spent, and cover no new loss.
+    /// The `dropState` entries that are used up, and cover no new loss.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spent_drop_state: Vec<Waiver>,
     /// Named states that earlier upgrades dropped. Flink carries them on in later savepoints.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub abandoned_state: Vec<Waiver>,
-    /// The `restoreFrom` that is spent, and starts nothing again.
+    /// The `restoreFrom` that is used up, and starts nothing again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spent_restore_from: Option<RestoreFrom>,
     /// The savepoint from which a suspended job resumes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspended_at: Option<SnapshotRef>,
-    /// The last savepoint of the previous version, from which `savegate rollback` restarts a job
-    /// that is down or failing.
+    /// The last savepoint of the previous version, which retention keeps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub way_back: Option<SnapshotRef>,
     /// The answer to the latest request in the annotation `savegate.dev/request`.
@@ -138,8 +150,9 @@ impl SnapshotRef {
         Self { path, checkpoint_id: None, taken_at, size_bytes: None }
     }
 
-    pub fn is_checkpoint_of(&self, job_id: &str) -> bool {
-        self.path.contains(&format!("/{job_id}/chk-"))
+    /// Flink names a checkpoint that it kept in memory with a placeholder in angle brackets.
+    pub fn is_stored(&self) -> bool {
+        !self.path.starts_with('<')
     }
 }
 
@@ -151,17 +164,6 @@ pub struct FollowedJob {
     pub target: TargetSpec,
     /// The job's name, by which it is found once its ID is gone.
     pub name: String,
-    /// The version that Savegate last started, with the digest of its jar.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "super::free_form")]
-    pub version: Option<Version>,
-    /// The version that the last upgrade stopped.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "super::free_form")]
-    pub previous: Option<Version>,
-    /// Whether the last start is yet to be confirmed, or never was.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub unconfirmed: bool,
 }
 
 /// How one attempt ended.

@@ -78,9 +78,29 @@ pub struct Watch {
     /// It has completed this checkpoint, so to restore an earlier one is to go back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint_id: Option<i64>,
-    /// A recovery that lost state. It stays until an attempt ends well.
+    /// A recovery that lost state. An empty job blocks releases until its state is restored or the
+    /// loss is accepted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alarm: Option<RecoveryKind>,
+    /// Why the job does no work now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trouble: Option<Trouble>,
+}
+
+impl Watch {
+    /// Why the job is not ready, as a condition's reason.
+    pub fn reason(&self) -> Option<String> {
+        let trouble = self.trouble.map(|trouble| format!("{trouble:?}"));
+        self.alarm.map(|alarm| format!("{alarm:?}")).or(trouble)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(clippy::enum_variant_names, reason = "they are the reasons of conditions and events")]
+pub enum Trouble {
+    JobDown,
+    JobFailing,
+    JobUnreachable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -22,10 +22,54 @@ pub struct TargetSpec {
     pub flink_session_job: Option<ApacheTarget>,
 }
 
+/// What a platform can do. The protocol asks this, and never which kind a target is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capabilities {
+    /// The job is one of many on its cluster.
+    pub shares_cluster: bool,
+    /// It has a spec of its own, which tells the running version and which job is meant.
+    pub has_spec: bool,
+    /// It can start a version's pods before the stop.
+    pub standby: bool,
+    /// An ended job comes back unless its pods are taken away.
+    pub revives_jobs: bool,
+}
+
 impl TargetSpec {
-    /// Whether the job is one of many on a session cluster.
-    pub fn shares_cluster(&self) -> bool {
-        self.session.is_some() || self.flink_session_job.is_some()
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            shares_cluster: self.session.is_some() || self.flink_session_job.is_some(),
+            has_spec: self.session.is_none(),
+            standby: self.application.is_some(),
+            revives_jobs: self.application.is_some(),
+        }
+    }
+
+    /// Names the job within its cluster, however that is reached.
+    pub fn selector(&self) -> String {
+        match self {
+            Self { session: Some(SessionTarget { job_id: Some(id), .. }), .. } => {
+                format!("jobId {}", id.to_lowercase())
+            }
+            Self { session: Some(it), .. } => {
+                format!("jobName {}", it.job_name.as_deref().unwrap_or_default())
+            }
+            Self { application: Some(it), .. } => format!("jobManager {}", it.job_manager),
+            Self { flink_deployment: Some(it), .. } => format!("flinkDeployment {}", it.name),
+            Self { flink_session_job: Some(it), .. } => format!("flinkSessionJob {}", it.name),
+            _ => String::new(),
+        }
+    }
+
+    /// The address of a cluster that the selector does not name.
+    pub fn address(&self) -> Option<&str> {
+        let session = self.session.as_ref()?;
+        session.url.as_deref().or(session.service.as_deref())
+    }
+
+    /// Whether a job that merely has the name is meant.
+    pub fn picks_by_name(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.job_name.is_some())
     }
 }
 
@@ -103,14 +147,4 @@ pub struct RestAccess {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = r"^[a-zA-Z]([-.a-zA-Z0-9]*[a-zA-Z0-9])?$"))]
     pub server_name: Option<String>,
-}
-
-impl TargetSpec {
-    /// Whether both name the job in the same way, however they reach its cluster.
-    pub fn picks_the_same_job(&self, other: &Self) -> bool {
-        match (&self.session, &other.session) {
-            (Some(a), Some(b)) => (&a.job_name, &a.job_id) == (&b.job_name, &b.job_id),
-            _ => self == other,
-        }
-    }
 }

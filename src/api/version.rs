@@ -63,7 +63,7 @@ impl Version {
 
     /// Whether a release such as `2.3.0` is of the line that the version is meant for.
     pub fn suits(&self, release: &str) -> bool {
-        self.flink_version.as_deref().is_none_or(|wanted| line_of(wanted) == line_of(release))
+        self.flink_version.as_deref().is_none_or(|wanted| minor_version(wanted) == minor_version(release))
     }
 
     /// Whether both name the same job. A digest counts only where both have one.
@@ -86,7 +86,7 @@ impl Version {
 }
 
 /// The first two numbers of a Flink version, however it is written.
-pub fn line_of(version: &str) -> Vec<&str> {
+pub fn minor_version(version: &str) -> Vec<&str> {
     version.trim_start_matches('v').split(['.', '_', '-']).take(2).collect()
 }
 

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::ids::derive_id;
 use super::report::{self, Ending};
 use super::{Code, Decision, Observation, Resource, Run, requests};
-use crate::api::{Attempt, Finding, Phase, Plan, Purpose, Severity, Status, Trait, line_of};
+use crate::api::{Attempt, Finding, Phase, Plan, Purpose, Severity, Status, Trait, minor_version};
 use crate::policy::{self, Clearance};
 
 const POLL: Duration = Duration::from_secs(2);
@@ -41,7 +41,7 @@ pub fn plan(
     let traits = [
         (Trait::DropsState, !inputs.drop_state.is_empty()),
         (Trait::HasWarnings, !warnings.is_empty()),
-        (Trait::ChangesFlink, line_of(runs) != line_of(flink_version)),
+        (Trait::ChangesFlink, minor_version(runs) != minor_version(flink_version)),
         (Trait::Restores, attempt.is_restore() && attempt.purpose != Purpose::Resume),
         (Trait::KeepsRestarting, findings.iter().any(|f| f.code == Code::KeepsRestarting.as_ref())),
     ];

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::resource::{Annotation, Kind, OperatorResource, RECORD_ANNOTATION, Revision};
 use super::{configuration, edits};
-use crate::api::{Attempt, Role, Version, line_of};
+use crate::api::{Attempt, Role, Version, minor_version};
 use crate::platform::difference;
 
 /// Makes a `last-state` suspension a plain cancel, which leaves the JobManager and its history.
@@ -28,7 +28,7 @@ impl OperatorResource {
         let mut spec = self.original_spec();
         edits::merge(&mut spec, &to.patch);
         let line = to.flink_version.as_ref().filter(|_| self.kind == Kind::FlinkDeployment);
-        let line = line.map(|version| format!("v{}", line_of(version).join("_")));
+        let line = line.map(|version| format!("v{}", minor_version(version).join("_")));
         for (path, value) in [
             (&["image"][..], json!(to.image)),
             (&["flinkVersion"], json!(line)),
