@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use super::lane::Lane;
 use crate::harness::upgrade::Status;
-use crate::harness::{must, run, savegate};
+use crate::harness::{eventually, must, run, savegate};
 use crate::policy::policy;
 
 /// The earlier controller upgrades to `v2`, and is gone.
-fn upgraded(lane: &mut Lane, story: &str, changes: Value) -> Status {
-    let _predecessor = lane.predecessor(story);
-    lane.create("v2", changes);
+fn upgraded(lane: &mut Lane) -> Status {
+    let _predecessor = lane.predecessor("upgrade");
+    lane.create("v2", json!({}));
     let status = lane.expect("Succeeded");
     lane.assert_runs("v2");
     status
@@ -19,7 +19,7 @@ fn upgraded(lane: &mut Lane, story: &str, changes: Value) -> Status {
 #[test]
 fn an_earlier_upgrade_is_rolled_back() {
     let mut lane = Lane::new("takeover_rollback", "2.3");
-    upgraded(&mut lane, "upgrade", json!({}));
+    upgraded(&mut lane);
     let _successor = lane.successor();
     lane.roll_back();
     lane.assert_runs("v1");
@@ -28,7 +28,7 @@ fn an_earlier_upgrade_is_rolled_back() {
 #[test]
 fn a_job_that_is_down_takes_the_earlier_way_back() {
     let mut lane = Lane::new("takeover_way_back", "1.20");
-    let earlier = upgraded(&mut lane, "upgrade", json!({}));
+    let earlier = upgraded(&mut lane);
     lane.cancel_job();
     let output = |lane: &Lane, version: &str| {
         let lines = lane.w.t.output.lines().into_iter().filter(|line| line.version == version);
@@ -40,7 +40,7 @@ fn a_job_that_is_down_takes_the_earlier_way_back() {
     lane.roll_back();
     assert_eq!(lane.expect("RolledBack")["wayBack"]["path"], earlier["wayBack"]["path"]);
     let job = lane.w.t.jobs().pop().unwrap();
-    crate::harness::eventually("v1 to write again what v2 wrote", || {
+    eventually("v1 to write again what v2 wrote", || {
         job.checkpoint();
         let redone = output(&lane, "v1");
         undone.iter().all(|number| redone.contains(number)).then_some(())

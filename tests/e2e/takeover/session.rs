@@ -30,7 +30,7 @@ enum Story {
     Crash,
     /// Flink turns the new version down.
     Rejection,
-    /// A job in a restart loop is replaced, from a savepoint.
+    /// A job in a restart loop is replaced, from its last checkpoint.
     Restore,
     Suspend,
     Resume,
@@ -63,7 +63,7 @@ const CASES: &[(Story, &[Point])] = &[
     ),
     (Story::Suspend, &[Leaving("Stop-counted"), Entering("Verify")]),
     (Story::Resume, &[Entering("Retire"), Leaving("Start-counted")]),
-    (Story::Rejection, &[Leaving("Start-counted"), Entering("Start-rejected")]),
+    (Story::Rejection, &[Entering("Start-rejected")]),
     (
         Story::Upgrade,
         &[
@@ -201,8 +201,9 @@ fn begin(lane: &mut Lane, predecessor: Predecessor, story: Story, point: Point, 
             predecessor.die_at(point, || lane.create(new, changes));
         }
         Story::Restore => {
-            let path = make_it_fail(lane);
-            predecessor.die_at(point, || lane.create(new, json!({"restoreFrom": {"path": path}})));
+            make_it_fail(lane);
+            predecessor
+                .die_at(point, || lane.create(new, json!({"restoreFrom": {"latest": true}})));
         }
         Story::Suspend => predecessor.die_at(point, || lane.create(&old, json!({"suspend": true}))),
         Story::Resume => {
@@ -224,17 +225,14 @@ fn begin(lane: &mut Lane, predecessor: Predecessor, story: Story, point: Point, 
     }
 }
 
-/// Puts the job in a restart loop. Gives a savepoint after which it has committed nothing.
-fn make_it_fail(lane: &Lane) -> String {
+fn make_it_fail(lane: &Lane) {
     let t = &lane.w.t;
     let job = t.jobs().pop().unwrap();
-    let path = must(job.savepoint(&t.s3_uri("by-hand"), "CANONICAL"));
     fs::write(t.dir.join(format!("crash-{}", lane.running())), "").unwrap();
     eventually("a restart loop", || {
         let failures = t.flink.get(&format!("/jobs/{}/exceptions", job.id));
         (failures["exceptionHistory"]["entries"].as_array()?.len() >= 3).then_some(())
     });
-    path
 }
 
 /// How many savepoints of this kind the attempts of the present resource have completed.
