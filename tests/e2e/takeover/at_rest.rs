@@ -70,7 +70,7 @@ fn a_waiting_plan_is_approved_under_its_earlier_id() {
     let mut lane = Lane::new("takeover_approval", "2.3");
     policy(&lane.w.t, "review", json!({"approval": {}}));
     let predecessor = lane.predecessor("approval");
-    lane.create("v2", json!({}));
+    lane.create("v2", json!({"rehearsal": null}));
     let waiting = lane.expect("AwaitingApproval");
     drop(predecessor);
 
@@ -88,7 +88,8 @@ fn a_waiting_plan_is_approved_under_its_earlier_id() {
 fn earlier_records_are_explained_and_lead_to_the_newest_snapshot() {
     let mut lane = Lane::new("takeover_records", "2.3");
     let predecessor = lane.predecessor("records");
-    lane.create("v2", json!({"to": lane.version("v2", &["--state", "seen"])}));
+    let renamed = lane.version("v2", &["--state", "seen"]);
+    lane.create("v2", json!({"to": renamed, "rehearsal": null}));
     lane.expect("Refused");
     lane.w.api.edit(&lane.name, &json!({"to": lane.version("v2", &[])}));
     let earlier = lane.expect("Succeeded");
