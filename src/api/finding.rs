@@ -70,6 +70,10 @@ impl Finding {
         Self { fix: Some(fix.into()), ..self }
     }
 
+    pub fn is(&self, code: impl AsRef<str>) -> bool {
+        self.code == code.as_ref()
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

@@ -90,6 +90,8 @@ pub enum Stage {
     Confirmed,
     /// Someone else started it.
     Found,
+    /// A person says that it is the job. It leaves the line again unless their attempt goes ahead.
+    Unproven,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -27,6 +27,7 @@ crate::api::codes! {
     DigestRequired,
     SourceNotAllowed,
     DropStateForbidden,
+    AcceptForbidden,
     OutsideWindow,
     Frozen,
     ApprovalNeeded,

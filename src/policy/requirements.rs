@@ -19,6 +19,10 @@ impl Policies {
                 let finding = Finding::error(Code::DropStateForbidden, "No state may be dropped.");
                 findings.push(finding.with_fix("Keep the state, and remove dropState."));
             }
+            if policy.spec.forbid_accept && !spec.accept.is_empty() {
+                let finding = Finding::error(Code::AcceptForbidden, "No finding may be accepted.");
+                findings.push(finding.with_fix("Remove the finding's cause, and accept."));
+            }
             findings
         })
     }

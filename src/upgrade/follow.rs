@@ -1,64 +1,133 @@
-//! Which job a resource is about, and which version that job runs.
+//! Brings the line up to date with what a cluster shows.
 
-use super::{Code, Survey};
-use crate::api::{Finding, FollowedJob, Spec, Status, Version};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
 
-/// How to find the job: by the first ID that is active, else by the first name that is.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Search {
-    pub ids: Vec<String>,
-    pub names: Vec<String>,
+use super::health::{Continuity, continuity};
+use super::{JobHealth, Resource, Sighting};
+use crate::api::{
+    Line, Origin, Recovery, RecoveryKind, Run, SnapshotRole, Spec, Stage, Status, TargetSpec,
+    Version,
+};
+
+/// More than share a name anywhere, and still small in a status.
+const MOST_NAMESAKES: usize = 32;
+
+/// Where a run is seen from. A job that is missing from the same site is gone.
+pub fn site(resource: &Resource, target: &TargetSpec) -> String {
+    format!("{} {:.8}", resource.uid, super::derive_id(&[target.address().unwrap_or_default(), &target.selector()]))
 }
 
-impl Search {
-    pub fn new(spec: &Spec, status: &Status) -> Self {
-        let mut search = Self::default();
-        if let Some(job) =
-            status.job.as_ref().filter(|job| job.target.picks_the_same_job(&spec.target))
-        {
-            search.ids.extend(status.job_id.clone());
-            search.names.push(job.name.clone());
-        }
-        if let Some(session) = &spec.target.session {
-            search.ids.extend(session.job_id.as_ref().map(|id| id.to_lowercase()));
-            search.names.extend(session.job_name.clone());
-        }
-        search.ids.dedup();
-        search.names.dedup();
-        search
+/// Notes all that needs no verdict, and tells how the job that runs relates to the line.
+pub fn follow(
+    line: &mut Line,
+    target: &TargetSpec,
+    site: &str,
+    sighting: &Sighting,
+    now: Timestamp,
+) -> Option<Continuity> {
+    if let Some(last) = &sighting.last_run {
+        line.edit(&last.job_id, |run| {
+            note_settings(run, last);
+            note_snapshots(run, last);
+            run.ended = !last.state.is_active();
+        });
+    }
+    let job = sighting.job.as_ref().ok()?;
+    if line.runs.is_empty() {
+        line.push(found(job, Origin::Unknown));
+    }
+    if line.runs.last().is_some_and(|run| run.job_id == job.job_id && run.stage == Stage::Planned) {
+        line.edit(&job.job_id, |run| run.stage = Stage::Started);
+    }
+    let continuity = continuity(line, target, job, now);
+    if line.current().is_some_and(|run| run.job_id == job.job_id) {
+        line.edit(&job.job_id, |run| {
+            note_settings(run, job);
+            (run.ended, run.site) = (false, site.to_owned());
+            run.namesakes = sighting.namesakes.iter().take(MOST_NAMESAKES).cloned().collect();
+        });
+    }
+    Some(continuity)
+}
+
+/// Only for a job whose restarts are accounted for, or its restore would look stale.
+pub fn note_snapshots(run: &mut Run, job: &JobHealth) {
+    run.checkpoint_id = run.checkpoint_id.max(job.newest_checkpoint());
+    let is_ours = |path: &str| run.directories.iter().any(|it| super::line::is_below(path, it));
+    if let Some(savepoint) = job.savepoint.as_ref().filter(|it| it.is_stored() && !is_ours(&it.path)) {
+        run.add_snapshot(savepoint, SnapshotRole::Requested, false);
     }
 }
 
-/// Follows the job that was found, and returns its version as far as that is known.
-pub fn follow(status: &mut Status, spec: &Spec, survey: &Survey) -> Option<Version> {
-    let found = survey.job.as_ref().ok();
-    let same_job = found.is_none_or(|job| status.job_id.as_ref() == Some(&job.id));
-    let known = status.job.take().filter(|job| job.target == spec.target || same_job);
-    status.watch.take_if(|_| known.is_none());
-    let mut job = FollowedJob { target: spec.target.clone(), ..known.unwrap_or_default() };
-    if let Some(found) = found {
-        if !same_job && survey.started_elsewhere.is_some() {
-            job.version.clone_from(&survey.started_elsewhere);
-        } else if !same_job && job.version.is_some() && survey.matches_target.is_none() {
-            let message = format!(
-                "Job {} was not started by Savegate. It is taken to be the version that \
-                     Savegate started last.",
-                found.id
-            );
-            let fix = "If it is not, recreate this resource with `from`.";
-            status.findings.push(Finding::warning(Code::JobReplaced, message).with_fix(fix));
-        }
-        job.unconfirmed &= same_job;
-        job.name.clone_from(&found.name);
-        status.job_id = Some(found.id.clone());
+fn note_settings(run: &mut Run, job: &JobHealth) {
+    run.name.clone_from(&job.name);
+    run.checkpoint_interval = job.checkpoint_interval.or(run.checkpoint_interval);
+    // Until a checkpoint shows the directory, it is only the cluster's default.
+    if !job.completed.is_empty() || run.checkpoint_directory.is_none() {
+        run.checkpoint_directory.clone_from(&job.checkpoint_directory);
     }
-    let previous = match (job.version.clone(), &spec.from) {
+}
+
+/// The run of a job that Savegate did not start.
+pub fn found(job: &JobHealth, unrestored: Origin) -> Run {
+    let restored = job.restore.as_ref().map(|it| Origin::Snapshot(it.snapshot.clone()));
+    let mut run = Run::new(&job.job_id, Stage::Found, restored.unwrap_or(unrestored), job.started_at);
+    run.judged_at = MicroTime(job.last_event());
+    note_settings(&mut run, job);
+    run.checkpoint_id = job.newest_checkpoint();
+    run
+}
+
+/// Notes that the job has come back. A loss, or another job ID, begins a new run.
+pub fn came_back(status: &mut Status, site: &str, job: &JobHealth, kind: RecoveryKind) -> Option<Recovery> {
+    let line = status.line.as_mut()?;
+    let last = line.current()?.clone();
+    let recovery = job.recovery(kind, last.judged_at.0);
+    let is_same_job = last.job_id == job.job_id;
+    let loss = match (kind, &recovery.restored) {
+        (RecoveryKind::CameBackEmpty, _) => Some(kind),
+        (_, Some(restored)) if line.is_of_an_emptied_run(restored) => Some(RecoveryKind::CameBackEmpty),
+        // A person has brought the state back.
+        (_, Some(restored)) if last.is_emptied() && line.writer_of(restored).is_some() => None,
+        (RecoveryKind::CameBackStale, _) if !last.is_emptied() => Some(kind),
+        _ => last.loss,
+    };
+    if is_same_job && loss == last.loss {
+        line.edit(&job.job_id, |run| {
+            run.judged_at = MicroTime(job.last_event().max(run.judged_at.0));
+            let restored = recovery.restored.as_ref().and_then(|it| it.checkpoint_id);
+            run.checkpoint_id = job.newest_checkpoint().max(restored);
+        });
+    } else {
+        let failed_at = recovery.failed_at.as_ref().map(|at| at.0).filter(|_| is_same_job);
+        line.push(Run {
+            loss,
+            site: site.to_owned(),
+            started_at: MicroTime(failed_at.unwrap_or_default().max(job.started_at)),
+            version: last.version.filter(|_| is_same_job),
+            reverted: last.reverted && is_same_job,
+            stage: if is_same_job { last.stage } else { Stage::Found },
+            namesakes: last.namesakes,
+            ..found(job, Origin::Empty)
+        });
+    }
+    status.recoveries = status.recoveries.saturating_add(1);
+    status.last_recovery = Some(recovery.clone());
+    Some(recovery)
+}
+
+/// The version that the job is taken to run, for a platform that does not tell.
+pub fn running_version(resource: &Resource, line: &Line, spec: &Spec) -> Option<Version> {
+    let known = line.current().and_then(|run| run.version.clone());
+    // `from` is often left behind in Git. A resource that has yet to start the job means it.
+    let is_ours = |run: &&Run| spec.from.is_none() || run.site.starts_with(&resource.uid);
+    let last = known.or_else(|| line.last_known().filter(is_ours)?.version.clone());
+    match (last, &spec.from) {
         // `from` may say where the very same bytes are now.
         (Some(last), Some(from)) if from.sha256.is_some() && from.sha256 == last.sha256 => {
             Some(Version { jar: from.jar.clone(), ..last })
         }
         (last, from) => last.or_else(|| from.clone()),
-    };
-    status.job = Some(job);
-    previous.filter(|_| survey.matches_target.is_none())
+    }
 }

@@ -1,109 +1,63 @@
 //! What the protocol is told about the world.
 
-use super::Code;
-use crate::api::{Bound, Cluster, Finding, Plan, SavepointFormat, SnapshotRef, Version};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Effect, Fault, JobHealth};
+use crate::api::{
+    Bound, Cluster, Finding, Line, Period, Plan, SavepointFormat, SnapshotRef,
+};
 use crate::policy::Clearance;
 
-/// The answer to the question of the current step.
+/// The answer to a question, or the result of an effect.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "each pass has only one")]
 pub enum Observation {
     /// There was nothing to ask.
     Nothing,
     /// The question could not be answered.
     Fault(Fault),
-    /// The effect that was just performed failed.
-    EffectFailed(Fault),
-    Survey(Survey),
-    Fetched {
-        new: Result<Digest, Finding>,
-        old: Result<Digest, Finding>,
-    },
-    Trial {
-        job: JobState,
-        operation: Operation,
-    },
+    Done(Effect),
+    Failed(Effect, Fault),
+    /// The line was not saved, because the bucket has this newer revision.
+    LineMoved(Box<Line>),
+    /// It is not this resource's turn.
+    Queued,
+    Survey(Box<Survey>),
+    /// The fetch or the probe that the step needs has no result.
+    Work(Work),
+    Fetched(Box<Fetched>),
+    Trial { job: JobState, operation: Operation },
     /// A checkpoint that can stand in for the trial savepoint.
     Checkpoint(SnapshotRef),
     Assessed(Assessment),
     Standby(Readiness),
     /// Whether the plan that waits may go ahead.
     Clearance(Clearance),
-    /// The savepoint is unsound. The fallback is the newest snapshot that is not.
-    Unsound {
-        finding: Finding,
-        fallback: Option<SnapshotRef>,
-    },
-    Stop(StopView),
+    /// The savepoint cannot be restored. The fallback is the newest snapshot that can.
+    Damaged { finding: Box<Finding>, fallback: Option<SnapshotRef> },
+    Stop(Box<StopView>),
     /// Whether nothing is left that could bring the ended job back.
-    Retired(bool),
-    /// `remembers` is whether the cluster would still know of the job had it been submitted.
-    Start {
-        job: JobState,
-        remembers: bool,
-    },
-    /// The version was started, under an ID that the target chose.
-    StartedAs(String),
-    Job(JobView),
+    Fenced(bool),
+    Latest(Option<SnapshotRef>),
+    Launch(Launch),
+    Job(Box<JobView>),
     /// Someone else has changed or restarted the job.
-    Interfered(Finding),
+    Interfered(Box<Finding>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    NotStarted,
+    Running,
+    Failed(Fault),
 }
 
 /// The SHA-256 of a version's jar. There is none where the jar is part of an image.
 pub type Digest = Option<String>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
-    pub kind: FaultKind,
-    pub finding: Box<Finding>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FaultKind {
-    /// No answer came, so the request may have had its effect.
-    Unanswered,
-    /// It certainly had no effect, and may work later.
-    Transient,
-    /// Trying again will not help.
-    Permanent,
-}
-
-impl Fault {
-    pub fn new(kind: FaultKind, finding: Finding) -> Self {
-        Self { kind, finding: Box::new(finding) }
-    }
-
-    pub fn transient(code: Code, message: impl Into<String>) -> Self {
-        Self::new(FaultKind::Transient, Finding::error(code, message))
-    }
-
-    pub fn permanent(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self::new(FaultKind::Permanent, Finding::error(code, message).with_fix(fix))
-    }
-
-    /// For a fault in the preparations, after which the request that matters was never sent.
-    pub fn before_sending(self) -> Self {
-        if self.is_permanent() { self } else { Self { kind: FaultKind::Transient, ..self } }
-    }
-
-    /// For one that somebody else has to put right, after which no retry should be needed.
-    pub fn into_transient(self) -> Self {
-        Self { kind: FaultKind::Transient, ..self }
-    }
-
-    pub fn is_not_allowed(&self) -> bool {
-        self.finding.code == Code::NotAllowed.as_ref()
-    }
-
-    pub fn is_permanent(&self) -> bool {
-        self.kind == FaultKind::Permanent
-    }
-}
-
-impl std::fmt::Display for Fault {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.finding.message)
-    }
+pub struct Fetched {
+    pub new: Result<Digest, Finding>,
+    pub old: Result<Digest, Finding>,
 }
 
 /// A first look at the target.
@@ -115,34 +69,80 @@ pub struct Survey {
     /// Changes with each edit of the target, where it has a spec of its own.
     pub revision: Option<String>,
     pub savepoint_directory: Option<String>,
-    /// The job that has not ended, or why there is none.
-    pub job: Result<FoundJob, String>,
+    pub high_availability: bool,
+    pub sighting: Sighting,
     /// Where the target's own spec tells what runs: whether that equals `to`.
     pub matches_target: Option<bool>,
-    /// The version of this job, if another resource started it.
-    pub started_elsewhere: Option<Version>,
+    /// The job's line, if the status or the bucket has one.
+    pub line: Result<Option<Line>, Fault>,
+    /// What the line leads to, where a restore needs to know.
+    pub newest: Option<Result<Newest, Fault>>,
     /// Another resource that is working on this job.
     pub busy_with: Option<String>,
+    /// Whether the queue has let the resource through.
+    pub has_turn: bool,
     pub bounds: Vec<Bound>,
-    /// The snapshot that `restoreFrom.latest` stands for.
-    pub latest: Option<String>,
     pub findings: Vec<Finding>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct FoundJob {
-    pub id: String,
-    pub name: String,
-    /// Whether all its tasks run, so that a savepoint can be taken.
-    pub running: bool,
-    /// Whether it is in a restart loop, which shows as running between failures.
-    pub failing: bool,
+impl Survey {
+    pub fn new(cluster: Cluster, sighting: Sighting) -> Self {
+        Self {
+            cluster,
+            sighting,
+            claim: String::new(),
+            revision: None,
+            savepoint_directory: None,
+            high_availability: false,
+            matches_target: None,
+            line: Ok(None),
+            newest: None,
+            busy_with: None,
+            has_turn: true,
+            bounds: Vec::new(),
+            findings: Vec::new(),
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// What a cluster shows of the job that was searched for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    /// The job that has not ended, or why there is none.
+    pub job: Result<JobHealth, String>,
+    /// The line's last run, if the cluster has it and it is not that job.
+    pub last_run: Option<JobHealth>,
+    /// The other running jobs of that job's name.
+    pub namesakes: Vec<String>,
+}
+
+impl Sighting {
+    pub fn none(why: String) -> Self {
+        Self { job: Err(why), last_run: None, namesakes: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Newest {
+    /// The newest snapshot that holds the job's state and can be restored.
+    pub sound: Option<SnapshotRef>,
+    /// When any run last wrote one.
+    pub written_at: Option<Timestamp>,
+}
+
+/// A job that a cluster has begun to run since it was surveyed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Newcomer {
+    pub id: String,
+    pub name: String,
+    pub restored: Option<SnapshotRef>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum JobState {
     Running,
     /// Starting, restarting, failing or being cancelled.
+    #[default]
     Changing,
     Finished,
     Cancelled,
@@ -160,6 +160,8 @@ impl JobState {
 /// A savepoint or a stop that was asked for under a trigger ID.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Operation {
+    /// Its result was left unread, since reading it lets the JobManager exit.
+    Unread,
     Unknown,
     InProgress,
     Completed(String),
@@ -169,10 +171,12 @@ pub enum Operation {
 /// How far the pods have come that are to wait for the savepoint.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Readiness {
-    /// Not all of them have been created.
+    /// Not all of them are there.
     Missing,
     /// What they are waiting for.
     Starting(String),
+    /// They all run, have for that long, and have yet to find each other.
+    Meeting(String, Period),
     Ready,
     /// Why waiting will not help.
     Failed(String),
@@ -182,26 +186,66 @@ pub enum Readiness {
 pub struct StopView {
     pub job: JobState,
     pub operation: Operation,
-    /// The newest savepoint in the stop's directory, once the job has ended.
+    /// The newest savepoint in the stop's directory, where that was looked for.
     pub written: Option<SnapshotRef>,
     /// The job's latest checkpoint, once it has ended, or why a lost job's could not be read.
     pub last_checkpoint: Result<Option<SnapshotRef>, Fault>,
-    /// Whether something would start the ended job again.
-    pub revivable: bool,
+    /// Of a job that is active with no stop under way.
+    pub health: Option<JobHealth>,
+    pub job_manager: JobManager,
     pub revival: Revival,
 }
 
-/// Whether the old version has come back after its stop, as a restarted JobManager's does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Revival {
-    No,
-    /// It has, or is about to, and would find workers.
-    Looming,
-    /// It has no workers now, but may have processed records since the savepoint.
-    MayHaveRun,
+impl StopView {
+    pub fn new(job: JobState, operation: Operation) -> Self {
+        Self {
+            job,
+            operation,
+            written: None,
+            last_checkpoint: Ok(None),
+            health: None,
+            job_manager: JobManager::Same,
+            revival: Revival::No,
+        }
+    }
 }
 
+/// What a platform knows of the JobManager that it surveyed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobManager {
+    Same,
+    Restarted,
+    /// It has restarted, and high availability may give it the job back.
+    Recovering,
+}
+
+/// Whether the old version has come back after its stop, as a restarted JobManager's does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Revival {
+    No,
+    /// It has, or is about to, and would find TaskManagers.
+    MayRestart,
+    /// It has none now, but may have processed records since the savepoint.
+    MayHaveRun,
+    /// Why the JobManager that came back does not tell.
+    Unknown(String),
+}
+
+/// How the start of a version stands.
 #[derive(Clone, Debug, PartialEq)]
+pub enum Launch {
+    NotStarted,
+    /// There is no job, and the platform has lost what would show whether there was one.
+    Forgotten,
+    /// The platform has the request, and has yet to act.
+    Waiting(String),
+    /// It keeps trying, and failing.
+    Failing(String),
+    /// Under this job ID.
+    Started(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobView {
     pub state: JobState,
     pub name: Option<String>,
@@ -209,12 +253,24 @@ pub struct JobView {
     pub restarts: i32,
     /// The latest failure, or what the job is waiting for.
     pub trouble: Option<String>,
-    /// `None` where the job's history is lost.
+    /// `None` where the job's history is not known.
     pub checkpoints: Option<Checkpoints>,
-    /// Whether the start is half done: the job is there, and its workers are yet to be started,
-    /// or its standby's pods to be handed to their owners.
-    pub needs_workers: bool,
-    pub revivable: bool,
+    /// Whether a JobManager that could be running the job gave no answer.
+    pub silent: bool,
+    /// Whether a pod is in a state that no wait will mend. `trouble` says which.
+    pub dead_end: bool,
+    pub pods: Pods,
+}
+
+/// What is left of a start that takes more than one request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pods {
+    #[default]
+    InPlace,
+    /// The JobManager has read the savepoint, and has no TaskManagers.
+    NeedTaskManagers,
+    /// They are a standby's still. `contested` is whether someone has scaled a workload up.
+    NeedOwners { contested: bool },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -226,7 +282,7 @@ pub struct Checkpoints {
 }
 
 /// What the gate made of a sound savepoint.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Assessment {
     pub checkpoint_id: i64,
     pub size_bytes: i64,
@@ -235,6 +291,8 @@ pub struct Assessment {
     pub allow_non_restored_state: bool,
     /// Whether the final savepoint will hold timers that this trial lacks.
     pub lacks_timers: bool,
+    pub checkpoint_root: Option<String>,
+    pub checkpoint_interval: Option<Period>,
     /// What the policies say, at the check that decides on the stop.
     pub plan: Option<Box<(Plan, Clearance)>>,
 }

@@ -1,0 +1,83 @@
+//! Consent to a finding. Only the codes that are listed here can have it, and none of them is a
+//! route to an empty start.
+
+use super::{Code, derive_id};
+use crate::api::{Accept, Finding, Line, Severity};
+use crate::gate;
+
+const HINT: &str = "To go ahead regardless, add to spec.accept:";
+/// Digests that are kept. An entry that old has long left the manifest.
+const MOST_USED_UP: usize = 128;
+
+/// Consent to these is for one occasion.
+fn is_occasional(code: &str) -> bool {
+    use Code::{CameBackEmpty, JobReplaced, JobRunsElsewhere, SnapshotOutdated, VersionUnproven};
+    use gate::Code::{OffsetsExpired, TableAhead, TransactionAborted};
+    let ours = [CameBackEmpty, JobReplaced, JobRunsElsewhere, SnapshotOutdated, VersionUnproven];
+    ours.iter().any(|it| it.as_ref() == code)
+        || [OffsetsExpired, TableAhead, TransactionAborted].iter().any(|it| it.as_ref() == code)
+}
+
+/// These are properties of the job or its cluster, so consent holds until its entry is removed.
+pub fn is_standing(code: &str) -> bool {
+    code == Code::TooFewSlots.as_ref() || code == gate::Code::TransactionTimeout.as_ref()
+}
+
+pub fn covers(accepts: &[Accept], code: Code) -> bool {
+    accepts.iter().any(|it| it.code == code.as_ref() && it.operator.is_none())
+}
+
+/// Turns each refusal that has consent into a warning, and has the others print their entry.
+pub fn apply(accepts: &[Accept], findings: &mut [Finding]) {
+    let is_open = |it: &&mut Finding| {
+        it.is_error() && it.policy.is_none() && (is_occasional(&it.code) || is_standing(&it.code))
+    };
+    for finding in findings.iter_mut().filter(is_open) {
+        let is_about = |name: &Option<String>| {
+            *name == finding.operator_id || (name.is_some() && *name == finding.uid)
+        };
+        if let Some(entry) = accepts.iter().find(|it| it.code == finding.code && is_about(&it.operator)) {
+            finding.message = format!("{} Accepted: {}", finding.message, entry.reason);
+            (finding.severity, finding.fix) = (Severity::Warning, None);
+        } else if !finding.fix.as_ref().is_some_and(|fix| fix.contains(HINT)) {
+            let operator = finding.uid.as_ref().or(finding.operator_id.as_ref());
+            let operator = operator.map(|it| format!("operator: {}, ", serde_json::json!(it)));
+            let fix = finding.fix.take().map(|fix| fix + " ").unwrap_or_default();
+            let (code, operator) = (&finding.code, operator.unwrap_or_default());
+            finding.fix = Some(format!("{fix}{HINT} {{code: {code}, {operator}reason: ...}}"));
+        }
+    }
+}
+
+/// Takes out the entries that cover nothing, and says why.
+pub fn sift(accepts: &mut Vec<Accept>, line: Option<&Line>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    accepts.retain(|entry| {
+        let code = &entry.code;
+        findings.push(if line.is_some_and(|line| line.used_up.contains(&digest(entry))) {
+            let message = format!("The accept entry for {code} was used up by an earlier upgrade.");
+            Finding::warning(Code::AcceptUsedUp, message)
+                .with_fix("Remove it. To consent anew, give it a new reason.")
+        } else if !is_occasional(code) && !is_standing(code) {
+            Finding::warning(Code::AcceptIgnored, format!("{code} cannot be accepted."))
+                .with_fix("Remove the entry. A finding that can be accepted prints its own.")
+        } else {
+            return true;
+        });
+        false
+    });
+    findings
+}
+
+/// Unused entries too, or one that is left in Git would cover a later occasion.
+pub fn use_up(accepts: &[Accept], line: &mut Line) {
+    for entry in accepts.iter().filter(|entry| !is_standing(&entry.code)) {
+        line.used_up.push(digest(entry));
+        line.unsaved = true;
+    }
+    line.used_up.drain(..line.used_up.len().saturating_sub(MOST_USED_UP));
+}
+
+fn digest(entry: &Accept) -> String {
+    format!("{:.12}", derive_id(&[&entry.to_string()]))
+}

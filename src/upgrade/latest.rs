@@ -1,0 +1,88 @@
+//! Which snapshot a job that is down starts from, and whether it is down at all.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::{Code, Newest};
+use crate::api::{Finding, Line, Period, Run, SnapshotRef};
+
+/// Added to two checkpoint intervals, within which a living job would write the next one.
+const MARGIN: SignedDuration = SignedDuration::from_secs(5);
+
+impl Line {
+    /// Where the job's snapshots can be.
+    pub fn directories(&self) -> BTreeSet<&str> {
+        let of = |run| {
+            let Run { snapshots, directories, checkpoint_directory, .. } = run;
+            let named = snapshots.iter().map(|it| &it.reference).chain(Run::restored(run));
+            let named = named.filter(|it| it.is_stored()).map(|it| &it.path);
+            directories.iter().chain(checkpoint_directory).chain(named)
+        };
+        self.runs.iter().flat_map(of).map(String::as_str).collect()
+    }
+
+    /// Those of the snapshots in its directories that hold the job's state, the newest first.
+    pub fn candidates(&self, mut found: Vec<SnapshotRef>) -> Vec<SnapshotRef> {
+        found.retain(|it| self.writer_of(it).is_some() && !self.is_of_an_emptied_run(it));
+        // Some stores tell the time in seconds. Of two checkpoints, the longer name is the later.
+        found.sort_by_cached_key(|it| {
+            let is_final = |run: &Run| run.final_savepoint().is_some_and(|own| super::line::is_same_place(&own.path, &it.path));
+            let rank = (self.writer_of(it), self.runs.iter().any(is_final));
+            std::cmp::Reverse((it.taken_at.as_ref().map(|at| at.0), rank, it.path.len(), it.path.clone()))
+        });
+        found.dedup_by(|a, b| a.path == b.path);
+        found
+    }
+
+    /// The refusal of a snapshot that the job was seen to get past.
+    pub fn outdated(&self, snapshot: &SnapshotRef) -> Option<Finding> {
+        let writer = self.writer_of(snapshot)?;
+        let is_past = |(index, run): &(usize, &Run)| {
+            let own = run.checkpoint_id.max(run.final_savepoint().and_then(|it| it.checkpoint_id));
+            own.is_some() && !run.is_emptied() && (*index > writer || own > snapshot.checkpoint_id)
+        };
+        let (_, run) = self.runs.iter().enumerate().skip(writer).rfind(is_past)?;
+        let message = format!(
+            "The newest snapshot that is left is {}. Job {} went on to checkpoint {}, so it would \
+             repeat all output since.",
+            snapshot.path,
+            run.job_id,
+            run.committed_id().unwrap_or_default(),
+        );
+        let fix = "Name a newer snapshot in restoreFrom.path, if there is one.";
+        Some(Finding::error(Code::SnapshotOutdated, message).with_fix(fix))
+    }
+
+    /// The last run, if nothing shows that it has ended and it was seen from somewhere else.
+    pub fn run_elsewhere(&self, site: &str) -> Option<&Run> {
+        self.runs.last().filter(|run| !run.ended && run.site != site)
+    }
+}
+
+pub enum Elsewhere {
+    /// It has missed two checkpoints.
+    Gone,
+    Waiting(Finding),
+    /// No wait would tell.
+    Unknown(Finding),
+}
+
+/// A job on a cluster that cannot be asked shows that it lives by its checkpoints.
+pub fn elsewhere(run: &Run, newest: &Newest, now: Timestamp) -> Elsewhere {
+    let finding = |sign: String| {
+        let message = format!("Job {} was not seen to end, and may run elsewhere. {sign}", run.job_id);
+        Finding::error(Code::JobRunsElsewhere, message).with_fix("Make sure that it has ended.")
+    };
+    let Some(interval) = run.checkpoint_interval.filter(|_| run.checkpoint_directory.is_some())
+    else {
+        return Elsewhere::Unknown(finding("It writes no checkpoints that would tell.".into()));
+    };
+    let quiet = interval.0.saturating_add(interval.0).saturating_add(MARGIN);
+    let last_sign = newest.written_at.unwrap_or_default().max(run.started_at.0);
+    if now.duration_since(last_sign) >= quiet {
+        return Elsewhere::Gone;
+    }
+    let sign = format!("It starts here once it has written no checkpoint for {}.", Period(quiet));
+    Elsewhere::Waiting(finding(sign))
+}

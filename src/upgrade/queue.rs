@@ -1,0 +1,127 @@
+//! Whose attempt begins next: first come, first served. A job that is down does not queue at all.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{PENDING_POLL, Resource};
+use crate::api::Spec;
+
+/// How much later a resource asks again for each round of attempts that is ahead of it.
+const POLL_PER_ROUND: Duration = Duration::from_millis(50);
+
+/// An index of what the statuses say.
+pub struct Queue {
+    most: usize,
+    /// Resources, each with its cluster.
+    running: HashMap<String, String>,
+    /// The one that came first is first.
+    waiting: Vec<Waiting>,
+}
+
+struct Waiting {
+    since: Timestamp,
+    key: String,
+    cluster: String,
+}
+
+impl Queue {
+    pub fn new(most: usize) -> Self {
+        Self { most, running: HashMap::new(), waiting: Vec::new() }
+    }
+
+    pub fn note(&mut self, resource: &Resource) {
+        let key = resource.key();
+        self.forget(&key);
+        match (&resource.status.attempt, &resource.spec, &resource.status.queued_at) {
+            (Some(attempt), ..) => drop(self.running.insert(key, cluster_of(resource, &attempt.inputs))),
+            (None, Ok(spec), Some(since)) => self.join(key, cluster_of(resource, spec), since.0),
+            _ => {}
+        }
+    }
+
+    /// Takes a turn, if it is due, until the resource is next noted.
+    pub fn admit(&mut self, resource: &Resource, spec: &Spec, now: Timestamp) -> bool {
+        let key = resource.key();
+        if !self.is_running(&key) && self.waiting.iter().all(|it| it.key != key) {
+            self.join(key.clone(), cluster_of(resource, spec), now);
+        }
+        self.wait_for(&key).is_none()
+    }
+
+    /// When a resource that waits should ask again. One whose turn has come takes it at once.
+    pub fn wait_for(&mut self, key: &str) -> Option<Duration> {
+        let index = self.waiting.iter().position(|it| it.key == key)?;
+        // One cluster leaves a fifth of the turns to the others, in case its attempts all hang.
+        let mut taken: Vec<_> = self.running.values().collect();
+        for (ahead, it) in self.waiting.iter().enumerate().take(index + 1) {
+            let neighbours = taken.iter().filter(|cluster| **cluster == &it.cluster).count();
+            if taken.len() >= self.most || neighbours >= self.most - self.most / 5 {
+                continue;
+            }
+            if ahead == index {
+                let Waiting { key, cluster, .. } = self.waiting.remove(index);
+                self.running.insert(key, cluster);
+                return None;
+            }
+            taken.push(&it.cluster);
+        }
+        let rounds = u32::try_from(index / self.most.max(1)).unwrap_or(u32::MAX);
+        Some(POLL_PER_ROUND.saturating_mul(rounds.saturating_add(5)).min(PENDING_POLL))
+    }
+
+    pub fn is_running(&self, key: &str) -> bool {
+        self.running.contains_key(key)
+    }
+
+    pub fn forget(&mut self, key: &str) {
+        self.running.remove(key);
+        self.waiting.retain(|it| it.key != key);
+    }
+
+    fn join(&mut self, key: String, cluster: String, since: Timestamp) {
+        let index = self.waiting.partition_point(|it| (it.since, &it.key) < (since, &key));
+        self.waiting.insert(index, Waiting { since, key, cluster });
+    }
+}
+
+/// Only an address says which resources share a cluster before anything is asked.
+fn cluster_of(resource: &Resource, spec: &Spec) -> String {
+    match spec.target.address() {
+        Some(url) if url.contains("://") => url.to_owned(),
+        Some(service) => format!("service {}/{service}", resource.namespace),
+        None => resource.key(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn queue(most: usize, keys: &[&str]) -> Queue {
+        let mut queue = Queue::new(most);
+        for (second, key) in (0..).zip(keys) {
+            queue.join((*key).into(), key[..1].into(), Timestamp::constant(second, 0));
+        }
+        queue
+    }
+
+    #[test]
+    fn no_cluster_takes_all_of_five_turns() {
+        let keys = ["a1", "a2", "a3", "a4", "a5", "b1", "c1"];
+        let mut queue = queue(5, &keys);
+        let admitted = keys.map(|key| queue.wait_for(key).is_none());
+        assert_eq!(admitted, [true, true, true, true, false, true, false]);
+    }
+
+    #[test]
+    fn a_free_turn_goes_to_the_one_that_came_first_whoever_asks() {
+        let mut queue = queue(1, &["a9", "b5", "c1"]);
+        assert!(queue.wait_for("c1").is_some() && queue.wait_for("b5").is_some());
+        assert!(queue.wait_for("a9").is_none());
+        queue.forget("a9");
+        assert!(queue.wait_for("c1").is_some());
+        assert!(queue.wait_for("b5").is_none() && queue.is_running("b5"));
+    }
+}

@@ -1,0 +1,48 @@
+//! The list of an attempt's steps, made once from its purpose and what its platform can do.
+
+use crate::api::{Attempt, Capabilities, Purpose, StandbyMode, Step};
+
+pub fn for_attempt(attempt: &Attempt) -> Vec<Step> {
+    let (can, has_job) = (attempt.can(), attempt.old_job_id.is_some());
+    let mut steps = match attempt.purpose {
+        Purpose::Savepoint => return vec![Step::Trial, Step::Gate],
+        Purpose::Adopt => return vec![Step::Fetch, Step::Identify],
+        _ if attempt.is_restore() => vec![Step::Fetch, Step::Gate],
+        _ => vec![Step::Fetch, Step::Trial, Step::Gate],
+    };
+    if attempt.inputs.dry_run {
+        return steps;
+    }
+    let wants_standby = attempt.inputs.standby == StandbyMode::Auto
+        && attempt.purpose != Purpose::Suspend
+        && !attempt.is_restore();
+    // The gate is passed again, since a window may have closed while the pods started.
+    if can.standby && wants_standby {
+        steps.extend([Step::Standby, Step::Gate]);
+    }
+    steps.push(Step::ClaimLine);
+    match attempt.is_restore() {
+        true => steps.extend(has_job.then_some(Step::CancelFailing)),
+        false => steps.push(Step::Stop(Default::default())),
+    }
+    steps.extend(fence(can));
+    steps.extend((attempt.from_latest && has_job).then_some(Step::FindLatest));
+    steps.push(Step::Verify(Default::default()));
+    if attempt.purpose != Purpose::Suspend {
+        steps.extend(start());
+    }
+    steps
+}
+
+/// To start a version from the attempt's savepoint once more, or the old one in its place.
+pub fn for_another_start(can: Capabilities) -> Vec<Step> {
+    fence(can).into_iter().chain([Step::Verify(Default::default())]).chain(start()).collect()
+}
+
+fn fence(can: Capabilities) -> Option<Step> {
+    can.revives_jobs.then(|| Step::Fence(Default::default()))
+}
+
+fn start() -> [Step; 3] {
+    [Step::ExtendLine, Step::Start(Default::default()), Step::Confirm(Default::default())]
+}

@@ -1,0 +1,97 @@
+//! What a look at a job between attempts comes to. The watch never acts on the job.
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::follow::{came_back, follow, site};
+use super::health::Continuity;
+use super::{JobHealth, Resource, Sighting, report};
+use crate::api::{Line, Recovery, RecoveryKind, SnapshotRef, Status, TargetSpec, Trouble};
+
+/// A job that has run for this long has recovered, even without a checkpoint to show for it.
+const STEADY: SignedDuration = SignedDuration::from_secs(60);
+/// A job that keeps coming back empty is one story, not one for each round.
+const SAME_ALARM: SignedDuration = SignedDuration::from_mins(5);
+/// For a JobManager to answer again, and for a job to get its slots.
+const GRACE: SignedDuration = SignedDuration::from_secs(30);
+
+pub enum Look {
+    /// With the highest checkpoint ID that earlier looks saw while all was well.
+    Seen(Box<Sighting>, Option<i64>),
+    SilentSince(Timestamp),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Outlook {
+    Quiet,
+    /// The job is on its way back from this snapshot, which its next checkpoint will delete.
+    Unsettled(Option<SnapshotRef>),
+    Back(Box<Recovery>),
+    Away,
+}
+
+pub fn watch(resource: &Resource, target: &TargetSpec, look: Look, now: Timestamp) -> (Status, Outlook) {
+    let mut status = resource.status.clone();
+    let (trouble, outlook) = match look {
+        Look::SilentSince(since) => {
+            let known = status.watch.as_ref().and_then(|watch| watch.trouble);
+            let is_long = now.duration_since(since) >= GRACE;
+            (known.or(is_long.then_some(Trouble::JobUnreachable)), Outlook::Away)
+        }
+        Look::Seen(sighting, newest) => {
+            seen(&mut status, &site(resource, target), target, &sighting, newest, now)
+        }
+    };
+    report::show_health(&mut status, trouble, now);
+    (status, outlook)
+}
+
+fn seen(
+    status: &mut Status,
+    site: &str,
+    target: &TargetSpec,
+    sighting: &Sighting,
+    newest: Option<i64>,
+    now: Timestamp,
+) -> (Option<Trouble>, Outlook) {
+    let Some(line) = &mut status.line else { return (None, Outlook::Away) };
+    let current = line.current().map(|run| run.job_id.clone()).unwrap_or_default();
+    // Each checkpoint would be a write, so they are stored only once something has happened.
+    let is_quiet = |line: &Line| follow(&mut line.clone(), target, site, sighting, now) == Some(Continuity::Unbroken);
+    if !is_quiet(line) {
+        line.edit(&current, |run| run.checkpoint_id = run.checkpoint_id.max(newest));
+    }
+    let (Some(continuity), Ok(job)) = (follow(line, target, site, sighting, now), &sighting.job)
+    else {
+        return (Some(Trouble::JobDown), Outlook::Away);
+    };
+    let is_stuck = !job.running && now.duration_since(job.changed_at) >= GRACE;
+    let trouble = (job.is_failing(now) || is_stuck).then_some(Trouble::JobFailing);
+    let outlook = match continuity {
+        Continuity::Unproven => return (Some(Trouble::JobDown), Outlook::Away),
+        Continuity::Unbroken if job.running => Outlook::Quiet,
+        Continuity::Back(kind) if is_due(line, job, kind, now) => {
+            came_back(status, site, job, kind).map_or(Outlook::Away, |it| Outlook::Back(it.into()))
+        }
+        Continuity::Back(_) if job.running => Outlook::Unsettled(restored(job)),
+        _ => Outlook::Unsettled(job.completed.first().map(|it| it.snapshot.clone()).or(restored(job))),
+    };
+    (trouble, outlook)
+}
+
+fn restored(job: &JobHealth) -> Option<SnapshotRef> {
+    job.restore.as_ref().map(|restore| restore.snapshot.clone())
+}
+
+/// Whether the recovery is far enough along for its record.
+fn is_due(line: &Line, job: &JobHealth, kind: RecoveryKind, now: Timestamp) -> bool {
+    let is_repeat = line.current().is_some_and(|run| {
+        run.loss == Some(kind) && run.job_id == job.job_id && now.duration_since(run.judged_at.0) < SAME_ALARM
+    });
+    let has_checkpointed = job.completed.iter().any(|it| it.at > job.changed_at);
+    match kind {
+        RecoveryKind::Recovered => {
+            job.is_settled(now) && (has_checkpointed || now.duration_since(job.changed_at) >= STEADY)
+        }
+        _ => !is_repeat,
+    }
+}
