@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 use super::*;
 use crate::harness::api::Api;
 use crate::harness::controller::Controller;
+use crate::harness::proxy::Proxy;
 
 /// Fails as soon as the job stops, since such an attempt may never end.
 #[track_caller]
@@ -23,7 +24,12 @@ fn verdict_on(test: &str, flink_version: &'static str, to: impl Fn(&Scenario) ->
     let (v1, job) = t.start_v1(&[]);
     let api = Api::new(&t.name);
     let _controller = Controller::start_with(&t.name, &t.dir.join("controller.log"), |_| {});
-    api.create("upgrade", &spec(&t, &v1, &to(&t), json!({})));
+    // Were one of these versions let through, it could take the slots of every other test.
+    let flink = Proxy::start(&t.flink.url, |request| {
+        if request.is("POST", "/run") { Vec::new() } else { request.forward() }
+    });
+    let target = json!({"target": {"session": {"url": flink.url}}});
+    api.create("upgrade", &spec(&t, &v1, &to(&t), target));
     let status = verdict_beside(&job, &api, "upgrade");
     t.output.assert_continuous(&["v1"]);
     assert_eq!(t.jobs().len(), 1);

@@ -20,6 +20,10 @@ fn crash(t: &Scenario) -> Job {
     let job = newest_job(t);
     std::fs::write(t.dir.join("crash"), "").unwrap();
     job.wait_for("RESTARTING");
+    eventually("Flink's cache to show the failure", || {
+        let failures = t.flink.get(&format!("/jobs/{}/exceptions", job.id));
+        failures["exceptionHistory"]["entries"].get(0).map(drop)
+    });
     job
 }
 
