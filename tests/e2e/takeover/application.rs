@@ -109,10 +109,7 @@ fn take_over(t: &Node, story: Story, point: Option<Point>) {
             json!({"confirm": {"stableFor": "4s", "maxRestarts": 0}}),
         ),
         Story::Suspend => edited(&v2(&[]), json!({"suspend": true})),
-        Story::Restore => {
-            make_it_fail(t);
-            edited(&v2(&[]), json!({"restoreFrom": {"latest": true}}))
-        }
+        Story::Restore => edited(&v2(&[]), json!({"restoreFrom": {"latest": true}})),
     };
     let phase = match story {
         Story::Crash => "RolledBack",
@@ -129,6 +126,12 @@ fn take_over(t: &Node, story: Story, point: Option<Point>) {
         environment: t.store_environment(),
     };
     let predecessor = Predecessor::start(place, &format!("{story:?}"));
+    if story == Story::Restore {
+        // This writes the record that leads to the job's checkpoints.
+        create(t, &spec(json!({"image": "localhost/flink:2.3-v1"})));
+        expect("Succeeded");
+        make_it_fail(t);
+    }
     if let Some(point) = point {
         predecessor.die_at(point, || create(t, &first));
     } else {

@@ -33,6 +33,8 @@ impl Lane {
         ]
         .map(|pair| pair.map(str::to_owned));
         let w = Wired::new(t, &Vec::from_iter(options.iter().flatten().map(String::as_str)));
+        // By default, one report of the probe would serve every version and both binaries.
+        w.intercept(|exchange| exchange.request.forward());
         Self { w, name: "upgrade".to_owned(), writers: vec!["v1".to_owned()], releases: 1 }
     }
 

@@ -201,9 +201,12 @@ fn begin(lane: &mut Lane, predecessor: Predecessor, story: Story, point: Point, 
             predecessor.die_at(point, || lane.create(new, changes));
         }
         Story::Restore => {
+            // This writes the record that leads to the job's checkpoints.
+            lane.create(&old, json!({}));
+            lane.expect("Succeeded");
             make_it_fail(lane);
-            predecessor
-                .die_at(point, || lane.create(new, json!({"restoreFrom": {"latest": true}})));
+            let changes = json!({"to": lane.version(new, &[]), "restoreFrom": {"latest": true}});
+            predecessor.die_at(point, || lane.w.api.edit(&lane.name, &changes));
         }
         Story::Suspend => predecessor.die_at(point, || lane.create(&old, json!({"suspend": true}))),
         Story::Resume => {
