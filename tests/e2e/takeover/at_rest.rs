@@ -91,7 +91,9 @@ fn earlier_records_are_explained_and_lead_to_the_newest_snapshot() {
     let renamed = lane.version("v2", &["--state", "seen"]);
     lane.create("v2", json!({"to": renamed, "rehearsal": null}));
     lane.expect("Refused");
-    lane.w.api.edit(&lane.name, &json!({"to": lane.version("v2", &[])}));
+    // A restore waits for two checkpoint intervals, in case the job runs elsewhere.
+    let brisk = ["--checkpoints", "1000", "--set", "execution.checkpointing.min-pause=0s"];
+    lane.w.api.edit(&lane.name, &json!({"to": lane.version("v2", &brisk)}));
     let earlier = lane.expect("Succeeded");
     lane.assert_runs("v2");
     drop(predecessor);
@@ -120,6 +122,6 @@ fn earlier_records_are_explained_and_lead_to_the_newest_snapshot() {
     // From any snapshot but the last checkpoint, output would repeat.
     lane.assert_runs("v3");
     assert_eq!(outcomes(), ["Refused", "Succeeded", "Succeeded"]);
-    let refusal = says(&["explain", &directory, "--record", "1"]);
+    let refusal = says(&["explain", &directory, "--record", "3"]);
     assert!(refusal.contains("StateRenamed"), "{refusal}");
 }
