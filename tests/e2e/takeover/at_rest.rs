@@ -100,10 +100,10 @@ fn earlier_records_are_explained_and_lead_to_the_newest_snapshot() {
 
     let directory = lane.w.t.s3_uri("savepoints");
     let says = |args: &[&str]| must(run(savegate().args(args)));
-    let outcomes = || {
+    let listed = |field: &str| {
         let records = says(&["history", &directory, "-o", "json"]);
         let records: Vec<Value> = serde_json::from_str(&records).unwrap();
-        Vec::from_iter(records.into_iter().map(|mut record| record["outcome"].take()))
+        Vec::from_iter(records.into_iter().map(|mut record| record[field].take()))
     };
     // No controller has rewritten the status yet.
     let story = must(lane.ask("explain", &[]));
@@ -112,7 +112,7 @@ fn earlier_records_are_explained_and_lead_to_the_newest_snapshot() {
     }
     assert_eq!(says(&["explain", earlier["lastRecord"]["path"].as_str().unwrap()]), story);
     assert!(must(lane.ask("history", &[])).contains("Refused"));
-    assert_eq!(outcomes(), ["Refused", "Succeeded"]);
+    assert_eq!(listed("outcome"), ["Refused", "Succeeded"]);
 
     lane.delete();
     lane.cancel_job();
@@ -121,7 +121,7 @@ fn earlier_records_are_explained_and_lead_to_the_newest_snapshot() {
     lane.expect("Succeeded");
     // From any snapshot but the last checkpoint, output would repeat.
     lane.assert_runs("v3");
-    assert_eq!(outcomes(), ["Refused", "Succeeded", "Succeeded"]);
-    let refusal = says(&["explain", &directory, "--record", "3"]);
+    assert_eq!(listed("outcome"), ["Refused", "Succeeded", "Succeeded"]);
+    let refusal = says(&["explain", &directory, "--record", listed("id")[0].as_str().unwrap()]);
     assert!(refusal.contains("StateRenamed"), "{refusal}");
 }
