@@ -107,6 +107,9 @@ pub struct Cancelling {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub phase: Phase,
+    /// Where neither the phase nor an error tells it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     pub summary: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub downtime: Option<Period>,

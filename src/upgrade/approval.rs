@@ -10,8 +10,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::ids::derive_id;
-use super::report::{self, Ending};
-use super::{Code, Decision, Observation, Resource, Run, requests};
+use super::report::{self, Conclusion};
+use super::{Code, Decision, Observation, Resource, Transition, requests};
 use crate::api::{Attempt, Finding, Phase, Plan, Purpose, Severity, Status, Trait, minor_version};
 use crate::policy::{self, Clearance};
 
@@ -26,7 +26,7 @@ pub fn plan(
 ) -> Plan {
     let warnings = findings.iter().filter(|it| it.severity == Severity::Warning);
     let warnings: BTreeSet<_> = warnings
-        .filter(|it| it.policy.is_none() && it.code != Code::KeepsRestarting.as_ref())
+        .filter(|it| it.policy.is_none() && !it.is(Code::KeepsRestarting))
         .map(|it| (&it.code, &it.operator_id, &it.state))
         .collect();
     let Attempt { inputs, previous, old_job_id, target_revision, cluster, .. } = attempt;
@@ -40,17 +40,18 @@ pub fn plan(
     let runs = &cluster.flink_version;
     let traits = [
         (Trait::DropsState, !inputs.drop_state.is_empty()),
+        (Trait::Accepts, !inputs.accept.is_empty()),
         (Trait::HasWarnings, !warnings.is_empty()),
         (Trait::ChangesFlink, minor_version(runs) != minor_version(flink_version)),
         (Trait::Restores, attempt.is_restore() && attempt.purpose != Purpose::Resume),
-        (Trait::KeepsRestarting, findings.iter().any(|f| f.code == Code::KeepsRestarting.as_ref())),
+        (Trait::KeepsRestarting, findings.iter().any(|it| it.is(Code::KeepsRestarting))),
     ];
     Plan {
         id,
         digest,
         sha256: inputs.to.sha256.clone(),
         traits: traits.into_iter().filter_map(|(name, holds)| holds.then_some(name)).collect(),
-        interrupts: !attempt.is_restore(),
+        interrupts: !attempt.is_restore() && attempt.purpose != Purpose::Adopt,
         released: false,
     }
 }
@@ -65,12 +66,11 @@ pub fn waiting(resource: &Resource) -> Option<&Plan> {
     status.plan.as_ref().filter(|plan| !plan.released && undisturbed)
 }
 
-pub fn enter(mut run: Run, plan: Plan, clearance: Clearance) -> Decision {
-    let (resource, now) = (run.resource, run.now);
-    let (phase, _, summary) = headline(resource, &plan, &clearance);
-    run.status.plan = Some(plan.clone());
-    let status = run.end(phase, summary).status;
-    keep_waiting(resource, status, &plan, clearance, now)
+pub fn enter(mut t: Transition, plan: Plan, clearance: Clearance) -> Decision {
+    let (phase, reason, summary) = headline(t.resource, &plan, &clearance);
+    t.status.plan = Some(plan);
+    t.status.findings.extend(clearance.obstacles.into_iter().chain(clearance.notes));
+    t.end_for(Some(reason), phase, summary)
 }
 
 pub fn decide(resource: &Resource, plan: &Plan, seen: Observation, now: Timestamp) -> Decision {
@@ -92,7 +92,7 @@ pub fn abort(status: &mut Status, now: Timestamp) {
     forget_clearance(status);
     status.findings.push(Finding::error(Code::Aborted, "A person turned the plan down."));
     status.attempts = status.attempts.saturating_add(1);
-    let ending = Ending::at_once(status, Phase::Refused, report::REFUSED, now);
+    let ending = Conclusion::at_once(status, Phase::Refused, report::REFUSED, now);
     report::conclude(status, ending, now);
 }
 

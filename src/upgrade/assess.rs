@@ -1,11 +1,40 @@
-//! Puts an attempt's question to the gate.
+//! The verdict on a snapshot and a version: the gate's, the data's, the cluster's and the policies'.
 
-use super::{Assessment, Code};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+
+use super::transition::RETRY;
+use super::{Assessment, Code, Fault, Resource, Survey, accept, approval, arrival};
 use crate::api::{
-    Attempt, Finding, Period, Purpose, Role, SavepointFormat, SnapshotRef, Status, Step,
+    ApprovalSpec, Attempt, Finding, Period, Purpose, Role, SavepointFormat, SnapshotRef, Status,
+    Step,
 };
-use crate::gate::{self, Backend, Case, Format, Moment, Report};
-use crate::savepoint::Snapshot;
+use crate::gate::{self, Backend, Case, DataCase, Description, ExternalState, Format, Moment, Report};
+use crate::policy::Policies;
+use crate::savepoint::{Connectors, Snapshot};
+
+/// All that has been learned for a verdict.
+pub struct Examined<'a> {
+    pub snapshot: &'a Snapshot,
+    pub connectors: &'a Connectors,
+    pub written_at: Option<Timestamp>,
+    /// `None` where the snapshot need only be whole.
+    pub new: Option<&'a Report>,
+    pub old: Option<&'a Report>,
+    /// What brokers and catalogs say, where they were asked.
+    pub external_state: Option<Result<ExternalState, Fault>>,
+    /// How many slots the new version would find, where that is known and cannot grow.
+    pub slots: Option<u32>,
+    /// The target as it is now, before a restore.
+    pub survey: Option<Survey>,
+    /// At the check that decides on the stop.
+    pub rules: Option<Rules>,
+}
+
+pub struct Rules {
+    pub policies: Policies,
+    pub approvals: Vec<ApprovalSpec>,
+}
 
 /// On Flink 2 a canonical savepoint fails a job with asynchronous state, and only the probe can
 /// tell whether a job has that. So the first trial is native there, whatever the final format.
@@ -21,52 +50,176 @@ pub fn trial_format(attempt: &Attempt) -> SavepointFormat {
     }
 }
 
-pub fn assess(
+/// Fails where there is no verdict yet, or no use for one.
+pub fn assess(resource: &Resource, attempt: &Attempt, seen: Examined, now: Timestamp) -> Result<Assessment, Fault> {
+    let mut assessment = Assessment::sound(seen.snapshot);
+    if let Some(survey) = &seen.survey {
+        let savepoint = resource.status.savepoint.clone().map(|it| assessment.label(it));
+        let savepoint = savepoint.map(|it| SnapshotRef { taken_at: seen.written_at.map(MicroTime), ..it });
+        assessment.findings.extend(judge_restore(attempt, &resource.status, survey, savepoint, now)?);
+    }
+    if let Some(new) = seen.new {
+        judge_state(attempt, &resource.status, &seen, new, &mut assessment);
+    }
+    assessment.findings.extend(judge_data(attempt, &resource.status, &seen)?);
+    if let (Some(rules), Some(job)) = (&seen.rules, seen.new.and_then(Report::description)) {
+        assessment.findings.extend(too_few_slots(job, seen.slots));
+        let shares_cluster = attempt.can().shares_cluster;
+        let required = rules.policies.judge_job(job, seen.snapshot, shares_cluster);
+        apply_rules(resource, attempt, rules, job, &mut assessment, now);
+        assessment.findings.extend(required);
+    }
+    Ok(assessment)
+}
+
+/// Flink tells neither the jar nor the arguments of a job, so its graph is all there is to compare.
+pub fn identify(
+    resource: &Resource,
+    attempt: &Attempt,
+    (report, vertices): (&Report, &[String]),
+    rules: &Rules,
+    now: Timestamp,
+) -> Assessment {
+    let unproven = |why: &str| {
+        let message = format!("Nothing shows that job {} runs this version. {why}", attempt.found_job_id());
+        Finding::error(Code::VersionUnproven, message).with_fix("Name the version that it runs in `from`.")
+    };
+    let mut assessment = Assessment::default();
+    let unknown = Description { flink_version: attempt.cluster.flink_version.clone(), ..Description::default() };
+    let job = report.description().unwrap_or(&unknown);
+    let operators = || job.vertices.iter().flat_map(|vertex| &vertex.operators);
+    let is_foreign = |id: &&String| !operators().any(|it| it.id.to_string() == **id);
+    assessment.findings.extend(match (report, vertices.iter().find(is_foreign)) {
+        (Report::Described(_), _) if vertices.is_empty() => Some(unproven("Flink shows no graph.")),
+        (Report::Described(_), None) => None,
+        (Report::Described(_), Some(id)) => Some(unproven(&format!("The version has no operator {id}."))),
+        _ => Some(unproven("Its main() gave no job to compare.")),
+    });
+    apply_rules(resource, attempt, rules, job, &mut assessment, now);
+    assessment
+}
+
+fn apply_rules(
+    resource: &Resource,
+    attempt: &Attempt,
+    Rules { policies, approvals }: &Rules,
+    job: &Description,
+    assessment: &mut Assessment,
+    now: Timestamp,
+) {
+    // First, so that a policy can refuse what was accepted, and an approver sees it.
+    accept::apply(&attempt.inputs.accept, &mut assessment.findings);
+    let all = [&resource.status.findings[..], &assessment.findings].concat();
+    assessment.findings.extend(policies.refuse_warnings(&all));
+    let plan = approval::plan(resource, attempt, &all, &job.flink_version);
+    let clearance = policies.clear(&plan, approvals, now);
+    assessment.plan = Some(Box::new((plan, clearance)));
+}
+
+/// The check of a restore can take minutes, in which the job may recover or be started by another.
+pub(super) fn judge_restore(
     attempt: &Attempt,
     status: &Status,
-    snapshot: &Snapshot,
-    new: &Report,
-    old: Option<&Report>,
-) -> Assessment {
+    survey: &Survey,
+    snapshot: Option<SnapshotRef>,
+    now: Timestamp,
+) -> Result<Option<Finding>, Fault> {
+    let (Some(line), Some(snapshot)) = (&status.line, snapshot) else { return Ok(None) };
+    if let Ok(job) = &survey.sighting.job {
+        let id = &job.job_id;
+        if attempt.old_job_id.as_ref() != Some(id) || !(job.is_failing(now) || line.is_emptied()) {
+            let message = format!("Job {id} has come to run during the check.");
+            return Err(Fault::permanent(Code::CheckInterrupted, message, RETRY));
+        }
+        // Where only the pods go, the job is never cancelled, and HA keeps what it had.
+        let is_kept = job.retains_checkpoints || (attempt.can().revives_jobs && survey.high_availability);
+        if job.owns(&snapshot) && !is_kept {
+            return Err(Fault::permanent(
+                Code::CheckpointNotRetained,
+                format!("Flink would delete {} when job {id} is cancelled.", snapshot.path),
+                "Try again while the job runs, or name a savepoint in restoreFrom.path, or a copy \
+                 of that checkpoint if it is not incremental. Give the next version \
+                 RETAIN_ON_CANCELLATION.",
+            ));
+        }
+    }
+    let writer = line.writer_of(&snapshot).map(|index| &line.runs[index]);
+    Ok(writer.filter(|run| run.is_emptied()).map(|run| arrival::emptied(line, &run.job_id)))
+}
+
+fn judge_state(attempt: &Attempt, status: &Status, seen: &Examined, new: &Report, assessment: &mut Assessment) {
     let is_trial = attempt.step == Step::Gate && !attempt.is_restore();
     let format = match attempt.format {
-        SavepointFormat::Auto => gate::choose_format(snapshot, backend(attempt), new, old),
+        SavepointFormat::Auto => gate::choose_format(seen.snapshot, backend(attempt), new, seen.old),
         SavepointFormat::Canonical => Format::Canonical,
         SavepointFormat::Native => Format::Native,
     };
     let case = Case {
-        snapshot,
+        snapshot: seen.snapshot,
         new,
-        // The version that ran last need not be the one that wrote a named snapshot.
-        old: old.filter(|_| !attempt.is_restore() || attempt.purpose == Purpose::Resume),
+        old: seen.old.filter(|_| attempt.compares_versions()),
         waivers: &attempt.inputs.drop_state,
         abandoned: &status.abandoned_state,
         format: is_trial.then_some(format),
     };
-    let mut verdict = gate::judge(&case);
+    let verdict = gate::judge(&case);
+    assessment.findings.extend(verdict.findings);
     if attempt.step == Step::Gate && attempt.may_roll_back() {
-        verdict.findings.extend(gate::judge_rollback(&case));
+        assessment.findings.extend(gate::judge_rollback(&case));
     }
-    if let Report::Described(job) = new
-        && !attempt.inputs.to.suits(&job.flink_version)
-    {
+    assessment.format = match format {
+        Format::Canonical => SavepointFormat::Canonical,
+        Format::Native => SavepointFormat::Native,
+    };
+    assessment.allow_non_restored_state = verdict.allow_non_restored_state;
+    assessment.lacks_timers = gate::trial_lacks_timers(&case);
+    let Some(job) = new.description() else { return };
+    assessment.checkpoint_root.clone_from(&job.recovery.checkpoint_root);
+    assessment.checkpoint_interval = job.recovery.checkpoint_interval_millis.map(Period::millis);
+    if !attempt.inputs.to.suits(&job.flink_version) {
         let message = format!(
             "to.flinkVersion is not the line of Flink {}, which would run it.",
             job.flink_version
         );
         let fix = "Correct to.flinkVersion, or the image.";
-        verdict.findings.push(Finding::error(Code::InvalidSpec, message).with_fix(fix));
+        assessment.findings.push(Finding::error(Code::InvalidSpec, message).with_fix(fix));
     }
-    Assessment {
-        findings: verdict.findings,
-        format: match format {
-            Format::Canonical => SavepointFormat::Canonical,
-            Format::Native => SavepointFormat::Native,
-        },
-        allow_non_restored_state: verdict.allow_non_restored_state,
-        lacks_timers: gate::trial_lacks_timers(&case),
-        ..Assessment::sound(snapshot)
-    }
+}
+
+fn judge_data(attempt: &Attempt, status: &Status, seen: &Examined) -> Result<Vec<Finding>, Fault> {
+    let (moment, nothing) = (moment(attempt, status), ExternalState::default());
+    let (external_state, unchecked) = match &seen.external_state {
+        None => return Ok(Vec::new()),
+        Some(Ok(external_state)) => (external_state, None),
+        Some(Err(fault)) if moment == Moment::AfterStop => {
+            let message = format!("Brokers and catalogs were not asked again after the stop. {fault}");
+            (&nothing, Some(Finding::warning(Code::DataUnchecked, message)))
+        }
+        Some(Err(fault)) if fault.is_permanent() => return Ok(vec![*fault.finding.clone()]),
+        Some(Err(fault)) => return Err(fault.clone()),
+    };
+    let jobs: Vec<_> = attempt.old_job_id.iter().chain([&attempt.new_job_id]).cloned().collect();
+    let mut findings = gate::judge_data(&DataCase {
+        snapshot: seen.snapshot,
+        connectors: seen.connectors,
+        millis: seen.written_at.map(|time| time.as_millisecond()),
+        new: seen.new.and_then(Report::description),
+        old: seen.old.and_then(Report::description),
+        external_state,
+        jobs: &jobs,
+        moment,
+    });
+    findings.extend(unchecked);
+    Ok(findings)
+}
+
+/// Without them the new version would wait, with the job down.
+fn too_few_slots(job: &Description, slots: Option<u32>) -> Option<Finding> {
+    let needed = job.vertices.iter().filter_map(|it| u32::try_from(it.parallelism).ok()).max()?;
+    let slots = slots.filter(|slots| *slots < needed)?;
+    let message = format!("The new version needs {needed} slots, and would have {slots}.");
+    let fix = "Lower its parallelism, or give it more TaskManagers or taskmanager.numberOfTaskSlots.";
+    Some(Finding::error(Code::TooFewSlots, message).with_fix(fix))
 }
 
 /// Where the attempt stands, as far as the job's data goes.
@@ -77,7 +230,7 @@ pub fn moment(attempt: &Attempt, status: &Status) -> Moment {
     if attempt.is_restore() {
         return Moment::BeforeRestore;
     }
-    let usual = Period::seconds(if attempt.inputs.target.shares_cluster() { 10 } else { 60 });
+    let usual = Period::seconds(if attempt.can().shares_cluster { 10 } else { 60 });
     Moment::BeforeStop {
         expected_downtime: status.history.iter().rev().find_map(|it| it.downtime).unwrap_or(usual),
         longest_downtime: attempt.inputs.confirm.timeout,
@@ -88,22 +241,18 @@ pub fn moment(attempt: &Attempt, status: &Status) -> Moment {
 pub fn needs_no_gate(attempt: &Attempt) -> bool {
     match attempt.purpose {
         Purpose::Savepoint => true,
-        Purpose::Suspend => attempt.step == Step::Verify,
+        Purpose::Suspend => attempt.step != Step::Gate,
         _ => attempt.role == Role::Old,
     }
 }
 
 impl Assessment {
-    pub fn sound(snapshot: &Snapshot) -> Self {
+    fn sound(snapshot: &Snapshot) -> Self {
         let sizes = snapshot.operators.iter().map(|operator| operator.state_bytes);
         Self {
             checkpoint_id: snapshot.checkpoint_id,
             size_bytes: sizes.fold(0, i64::saturating_add_unsigned),
-            findings: Vec::new(),
-            format: SavepointFormat::Auto,
-            allow_non_restored_state: false,
-            lacks_timers: false,
-            plan: None,
+            ..Self::default()
         }
     }
 

@@ -5,24 +5,32 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 
-use super::follow::follow;
+use super::arrival::Arrival;
 use super::ids::{attempt_id, derive_id, job_ids};
-use super::report::{self, Ending};
-use super::{Code, Decision, Intent, Observation, Resource, Run, Survey, requests};
+use super::intent::Condition;
+use super::latest::{Elsewhere, elsewhere};
+use super::report::{self, Conclusion};
+use super::{
+    Code, Decision, Fault, Intent, Observation, Resource, Survey, Transition, accept, claim,
+    follow, requests, site, steps,
+};
 use crate::api::{
-    Attempt, Finding, OnFailure, Phase, Purpose, RestoreFrom, Role, Spec, Status, Step,
-    StepProgress, Verb, Version,
+    Attempt, Finding, Line, OnFailure, Phase, Purpose, RecoveryKind, RestoreFrom, Role, Silence,
+    Spec, Stage, Status, Step, Verb, Version,
 };
 use crate::policy;
 
 pub const PENDING_POLL: Duration = Duration::from_secs(3);
-/// Each search reads all the records.
+/// Each search lists all the directories of the line.
 const SEARCH_POLL: Duration = Duration::from_secs(20);
+const QUEUED: &str = "The controller is at its limit of concurrent upgrades (--max-concurrent), in \
+                      all or for this cluster.";
 
 pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> Decision {
     let mut status = resource.status.clone();
     status.observed_generation = resource.generation;
     status.findings.clear();
+    status.queued_at = None;
     status.plan.take_if(|_| resource.status.observed_generation != resource.generation);
     let directory = resource.spec.as_ref().ok().and_then(|it| it.savepoint.directory.as_ref());
     status.records = directory.map(|it| records_directory(resource, it)).or(status.records);
@@ -42,19 +50,23 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
     }
     match (intent.refusals(), observation) {
         (refusals, _) if !refusals.is_empty() => start.refuse(refusals),
-        (_, Observation::Survey(survey)) => start.surveyed(spec, intent, survey),
-        (_, Observation::Fault(fault)) if fault.is_permanent() => {
-            start.refuse(vec![*fault.finding])
-        }
-        (_, other) => {
-            let trouble = other.into_trouble();
-            start.pend(&trouble.code, &trouble.message)
-        }
+        (_, Observation::Queued) => start.queue(),
+        (_, Observation::Survey(survey)) => start.surveyed(spec, intent, *survey),
+        (_, Observation::Fault(fault)) => start.stumble(fault),
+        (_, other) => start.pend(&other.into_trouble()),
     }
 }
 
-pub fn is_queued(status: &Status) -> bool {
-    status.conditions.first().is_some_and(|ready| ready.reason == Code::Queued.as_ref())
+/// The line whose snapshots the decision on this survey will ask for, if it will.
+pub fn line_to_search(resource: &Resource, survey: &Survey, now: Timestamp) -> Option<Line> {
+    let (spec, mut status) = (resource.spec.as_ref().ok()?, resource.status.clone());
+    let intent = Intent::new(resource, spec);
+    let restore = intent.inputs.restore_from.as_ref()?;
+    let directory = directory(spec, survey).unwrap_or_default();
+    let arrival = Arrival::new(resource, &intent.inputs, &directory, survey, &mut status, now);
+    let line = status.line?;
+    let is_far = arrival.job == Condition::Down && line.run_elsewhere(&site(resource, &spec.target)).is_some();
+    (intent.restores(arrival.job) && (restore.latest || is_far)).then_some(line)
 }
 
 pub fn records_directory(resource: &Resource, savepoints: &str) -> String {
@@ -70,18 +82,19 @@ struct Beginning<'a> {
 
 impl Beginning<'_> {
     fn savepoint(self, intent: Intent, observation: Observation) -> Decision {
-        let is_out_of_bounds =
-            |it: &&Finding| it.is_error() && it.code == policy::Code::SourceNotAllowed.as_ref();
+        let is_out_of_bounds = |it: &&Finding| it.is_error() && it.is(policy::Code::SourceNotAllowed);
         let error = match observation {
+            _ if let Some(refusal) = intent.refusals().pop() => refusal.message,
+            Observation::Queued => QUEUED.to_owned(),
             Observation::Survey(survey) => {
-                match (&survey.job, directory(&intent.inputs, &survey)) {
+                match (&survey.sighting.job, directory(&intent.inputs, &survey)) {
                     _ if survey.busy_with.is_some() => {
                         "Another resource is working on the job.".into()
                     }
                     _ if let Some(refusal) = survey.findings.iter().find(is_out_of_bounds) => {
                         refusal.message.clone()
                     }
-                    (Ok(_), Ok(directory)) => return self.launch(intent, None, &directory, survey),
+                    (Ok(_), Ok(directory)) => return self.launch(intent, None, &directory, *survey, false),
                     (Err(why), _) => why.clone(),
                     (_, Err(finding)) => finding.message,
                 }
@@ -91,60 +104,125 @@ impl Beginning<'_> {
         self.decline(error)
     }
 
-    /// Turns a person's request down, and changes nothing else.
-    fn decline(self, error: String) -> Decision {
-        let mut status = self.resource.status.clone();
-        requests::answer(self.resource, &mut status, Some(error));
-        Decision { status, effect: None, wait: Some(Duration::ZERO) }
-    }
-
     fn surveyed(mut self, spec: &Spec, mut intent: Intent, survey: Survey) -> Decision {
-        if let Some(other) = &survey.busy_with {
-            let message = format!("FlinkJobUpgrade {other} is working on this job.");
-            return self.pend("JobBusy", &message);
+        let (resource, now) = (self.resource, self.now);
+        let directory = directory(spec, &survey);
+        let line = survey.line.as_ref().ok().and_then(Option::as_ref);
+        let holder = line.and_then(|line| claim::holder(resource, line, now)).filter(|_| survey.sighting.job.is_ok());
+        let holder = holder.map(|claim| format!("Attempt {} of another resource", claim.attempt));
+        if let Some(other) = survey.busy_with.as_ref().map(|it| format!("FlinkJobUpgrade {it}")).or(holder) {
+            return self.pend(&Finding::error("JobBusy", format!("{other} is working on this job.")));
         }
         self.status.findings.clone_from(&survey.findings);
-        if let Ok(directory) = directory(spec, &survey) {
-            self.status.records = Some(records_directory(self.resource, &directory));
+        if let Ok(directory) = &directory {
+            self.status.records = Some(records_directory(resource, directory));
         }
-        if let Some(path) = &survey.latest {
-            intent.inputs.restore_from = Some(RestoreFrom::at(path));
+        // Without the line, nothing is known about the job's past.
+        if let Err(fault) = &survey.line {
+            let is_told = survey.findings.iter().any(Finding::is_error);
+            return if is_told { self.refuse(Vec::new()) } else { self.stumble(fault.clone()) };
         }
-        intent.meet(survey.job.as_ref().ok(), spec, &mut self.status);
+        let root = directory.as_deref().unwrap_or_default();
+        let arrival = Arrival::new(resource, &intent.inputs, root, &survey, &mut self.status, now);
+        intent.drop_used_up_consents(&mut self.status);
+        let restores = intent.restores(arrival.job);
         let suspending = intent.purpose == Purpose::Suspend;
-        match &survey.job {
-            _ if intent.inputs.restore_from.is_some() => {}
-            Err(_) if suspending && self.status.suspended_at.is_some() => {
-                self.status.findings.retain(|finding| !finding.is_error());
-                return self.end(Phase::Suspended, "The job stays suspended.");
-            }
-            Ok(job) if job.running => {}
-            Ok(job) => {
-                let message = format!("Job {} is starting or restarting.", job.id);
-                return self.pend("JobNotRunning", &message);
-            }
-            Err(why) => {
-                let message = format!("{why} Savegate starts no job without a savepoint.");
-                return self.pend("NoRunningJob", &message);
-            }
-        }
-        let previous = follow(&mut self.status, &intent.inputs, &survey);
-        let inputs = &mut intent.inputs;
-        let confirmed = self.status.job.as_ref().is_none_or(|job| !job.unconfirmed);
-        let unchanged = survey.matches_target.unwrap_or_else(|| {
-            previous.as_ref().is_some_and(|previous| previous.is_same_as(&inputs.to))
-        });
-        let upgrading = inputs.restore_from.is_none();
-        if upgrading && unchanged && confirmed && !inputs.dry_run && !suspending {
+        if suspending && arrival.job == Condition::Down && self.status.suspended_at.is_some() {
             self.status.findings.retain(|finding| !finding.is_error());
-            // A recreated resource finds its upgrade done, and so its consent used.
-            if self.status.attempts == 0 {
-                self.status.spent_drop_state.clone_from(&spec.drop_state);
-            }
-            let summary = "The job already runs this version, so nothing was restarted.";
-            return self.end(intent.purpose.success(), summary);
+            return self.end(Phase::Suspended, "The job stays suspended.");
         }
+        if let Some(reason) = arrival.wait(&survey, restores) {
+            return self.pend(&reason);
+        }
+        let mut doubts = arrival.doubts(&self.status, &survey, restores);
+        let from_latest = restores && intent.inputs.restore_from.iter().any(|it| it.latest);
+        if restores {
+            match self.restore(&mut intent.inputs, &survey, directory.is_ok()) {
+                Ok(findings) => doubts.extend(findings),
+                Err(fault) => return self.stumble(fault),
+            }
+        }
+        let needs_consent = !doubts.is_empty();
+        accept::apply(&intent.inputs.accept, &mut doubts);
+        if doubts.iter().any(Finding::is_error) {
+            return self.refuse(doubts);
+        }
+        self.status.findings.extend(doubts);
+        if arrival.job == Condition::Healthy && !needs_consent {
+            self.status.suspended_at = None;
+        }
+        intent.fit(arrival.job, spec, &mut self.status);
+        if !survey.has_turn && !restores && intent.purpose != Purpose::Revert {
+            return self.queue();
+        }
+        let previous = self.compare(&mut intent, &survey, arrival.is_unproven);
+        if intent.purpose == Purpose::Adopt && !needs_consent && self.knows_version(&survey) {
+            return self.leave_running(spec, &intent.inputs);
+        }
+        match directory {
+            Err(finding) => self.refuse(vec![*finding]),
+            Ok(_) if self.status.findings.iter().any(Finding::is_error) => self.refuse(Vec::new()),
+            Ok(directory) => {
+                arrival.take_on_trust(&mut self.status, &survey);
+                self.launch(intent, previous, &directory, survey, from_latest)
+            }
+        }
+    }
 
+    /// Names the snapshot to start from, and gives what speaks against that start.
+    fn restore(&self, inputs: &mut Spec, survey: &Survey, has_directory: bool) -> Result<Vec<Finding>, Fault> {
+        let Some(line) = &self.status.line else { return Ok(Vec::new()) };
+        let wants_latest = inputs.restore_from.iter().any(|it| it.latest);
+        if wants_latest && !has_directory {
+            let message = "restoreFrom.latest needs the directory that holds the job's line.";
+            return Err(Fault::permanent(Code::NoSavepointDirectory, message, "Set savepoint.directory."));
+        }
+        if let Some(last) = survey.sighting.last_run.as_ref().filter(|it| it.state.is_active()) {
+            let message = format!("Job {} is the last run of this job, and runs as {:?}.", last.job_id, last.name);
+            return Err(Fault::transient(Code::JobRunsElsewhere, message));
+        }
+        let newest = survey.newest.clone().transpose()?.unwrap_or_default();
+        let mut findings = Vec::new();
+        let far = line.run_elsewhere(&site(self.resource, &inputs.target));
+        match far.filter(|_| survey.sighting.job.is_err()).map(|run| elsewhere(run, &newest, self.now)) {
+            Some(Elsewhere::Waiting(mut finding)) if !accept::covers(&inputs.accept, Code::JobRunsElsewhere) => {
+                accept::apply(&[], std::slice::from_mut(&mut finding));
+                let message = format!("{} {}", finding.message, finding.fix.unwrap_or_default());
+                return Err(Fault::transient(Code::JobRunsElsewhere, message));
+            }
+            Some(Elsewhere::Waiting(finding) | Elsewhere::Unknown(finding)) => findings.push(finding),
+            Some(Elsewhere::Gone) | None => {}
+        }
+        if wants_latest {
+            let snapshot = newest.sound.ok_or_else(|| {
+                let message = format!(
+                    "The job's line in {} leads to no sound snapshot. Savegate starts no job without one.",
+                    line.path
+                );
+                Fault::transient(Code::NoSnapshotFound, message)
+            })?;
+            findings.extend(line.outdated(&snapshot));
+            inputs.restore_from = Some(RestoreFrom::at(&snapshot.path));
+        }
+        Ok(findings)
+    }
+
+    /// Tells whether there is anything to upgrade, and gives the version to roll back to.
+    fn compare(&mut self, intent: &mut Intent, survey: &Survey, is_unproven: bool) -> Option<Version> {
+        let line = self.status.line.as_ref()?;
+        let (inputs, current) = (&mut intent.inputs, line.current());
+        let previous = match survey.matches_target {
+            Some(_) => None,
+            None if is_unproven => inputs.from.clone().or(follow::running_version(self.resource, line, inputs)),
+            None => follow::running_version(self.resource, line, inputs),
+        };
+        let unchanged = survey.matches_target.unwrap_or_else(|| previous.iter().any(|it| it.is_same_as(&inputs.to)));
+        let worked = is_unproven || current.is_none_or(|run| run.worked());
+        let upgrading = inputs.restore_from.is_none();
+        if upgrading && unchanged && worked && !inputs.dry_run && intent.purpose != Purpose::Suspend {
+            intent.purpose = Purpose::Adopt;
+            return None;
+        }
         let knows_previous = previous.is_some() || survey.matches_target.is_some();
         if !knows_previous && !upgrading {
             inputs.on_failure = OnFailure::Hold;
@@ -152,15 +230,33 @@ impl Beginning<'_> {
             let message = "onFailure is Rollback, but Flink does not tell which jar the running \
                            job came from, so there is nothing to roll back to.";
             let fix = "Name the running version in `from`, or set `onFailure: Hold`.";
-            self.status
-                .findings
-                .push(Finding::error(Code::NoPreviousVersion, message).with_fix(fix));
+            self.status.findings.push(Finding::error(Code::NoPreviousVersion, message).with_fix(fix));
         }
-        match directory(inputs, &survey) {
-            Err(finding) => self.refuse(vec![*finding]),
-            Ok(_) if self.status.findings.iter().any(Finding::is_error) => self.refuse(Vec::new()),
-            Ok(directory) => self.launch(intent, previous, &directory, survey),
+        previous
+    }
+
+    fn knows_version(&self, survey: &Survey) -> bool {
+        let current = self.status.line.as_ref().and_then(Line::current);
+        survey.matches_target.is_some() || current.is_some_and(|run| run.version.is_some())
+    }
+
+    fn leave_running(mut self, spec: &Spec, inputs: &Spec) -> Decision {
+        self.status.findings.retain(|finding| !finding.is_error());
+        // A recreated resource finds its upgrade done, and so its consent used.
+        if self.status.attempts == 0 {
+            self.status.spent_drop_state.clone_from(&spec.drop_state);
         }
+        let (line, job_id) = (self.status.line.get_or_insert_default(), self.status.job_id.clone());
+        line.edit(&job_id.unwrap_or_default(), |run| {
+            if !run.runs(&inputs.to) {
+                run.version = Some(inputs.to.clone());
+            }
+        });
+        line.forgive(RecoveryKind::CameBackStale);
+        accept::use_up(&inputs.accept, line);
+        let is_rollback = requests::pending(self.resource).is_some_and(|it| it.verb == Verb::Rollback);
+        let phase = if is_rollback { Phase::RolledBack } else { Phase::Succeeded };
+        self.end(phase, report::ALREADY_RUNS)
     }
 
     fn launch(
@@ -169,13 +265,14 @@ impl Beginning<'_> {
         previous: Option<Version>,
         directory: &str,
         survey: Survey,
+        from_latest: bool,
     ) -> Decision {
-        let resource = self.resource;
+        let (resource, now) = (self.resource, self.now);
         let [new_job_id, rollback_job_id] = job_ids(resource);
         self.status.attempts = self.status.attempts.saturating_add(1);
         requests::answer(resource, &mut self.status, None);
         let id = attempt_id(resource, self.status.attempts);
-        let attempt = Attempt {
+        let mut attempt = Attempt {
             purpose,
             directory: format!("{}/{}-{id}", directory.trim_end_matches('/'), resource.name),
             trial_trigger_id: derive_id(&[&new_job_id, "trial"]),
@@ -185,14 +282,16 @@ impl Beginning<'_> {
             rollback_job_id,
             claim: survey.claim,
             target_revision: survey.revision,
-            started_at: MicroTime(self.now),
+            started_at: MicroTime(now),
             phases: Vec::new(),
             bounds: survey.bounds,
             approvers: Vec::new(),
-            step: if purpose == Purpose::Savepoint { Step::Trial } else { Step::Fetch },
-            step_started_at: MicroTime(self.now),
+            step: Step::Fetch,
+            next: Vec::new(),
+            step_started_at: MicroTime(now),
+            silence: Silence::default(),
             role: Role::New,
-            old_job_id: survey.job.ok().map(|job| job.id),
+            old_job_id: survey.sighting.job.ok().map(|job| job.job_id),
             previous,
             cluster: survey.cluster,
             format: inputs.savepoint.format,
@@ -202,39 +301,65 @@ impl Beginning<'_> {
             standby_job_id: None,
             unfit_checkpoints: 0,
             second_trial: false,
+            from_latest,
+            checkpoint_root: None,
+            checkpoint_interval: None,
             aborted: false,
             down_since: None,
-            progress: StepProgress::default(),
         };
+        let steps = steps::for_attempt(&attempt);
+        if let Some(line) = &mut self.status.line {
+            // Whoever started a copy of a job that is down may have done so before the survey.
+            let last = line.runs.iter().rfind(|run| run.stage != Stage::Planned).filter(|_| attempt.is_restore());
+            attempt.cluster.newcomers_after = last.map(|run| run.started_at.clone()).or(attempt.cluster.newcomers_after);
+            if steps.contains(&Step::Trial) {
+                line.edit(attempt.found_job_id(), |run| run.add_directory(&attempt.directory));
+            }
+        }
         if purpose == Purpose::Savepoint {
-            self.status.attempt = Some(attempt);
-            return Decision { status: self.status, effect: None, wait: Some(Duration::ZERO) };
+            self.status.attempt = Some(Attempt { step: Step::Trial, ..attempt });
+            return Decision::after(Duration::ZERO, self.status);
         }
         self.status.savepoint = None;
-        Run { resource, status: self.status, attempt, now: self.now }.wait()
+        Transition { resource, status: self.status, attempt, now }.follow(steps)
     }
 
-    fn pend(mut self, reason: &str, message: &str) -> Decision {
+    /// Turns a person's request down, and changes nothing else.
+    fn decline(self, error: String) -> Decision {
+        let mut status = self.resource.status.clone();
+        requests::answer(self.resource, &mut status, Some(error));
+        Decision::after(Duration::ZERO, status)
+    }
+
+    fn queue(mut self) -> Decision {
+        self.status.queued_at = self.resource.status.queued_at.clone().or(Some(MicroTime(self.now)));
+        self.pend(&Finding::error(Code::Queued, QUEUED))
+    }
+
+    fn stumble(self, fault: Fault) -> Decision {
+        if fault.is_permanent() { self.refuse(vec![*fault.finding]) } else { self.pend(&fault.finding) }
+    }
+
+    fn pend(mut self, reason: &Finding) -> Decision {
         // A rollback that waited could go off hours later, when nobody wants it.
         if requests::pending(self.resource).is_some_and(|request| request.verb == Verb::Rollback) {
-            return self.decline(message.to_owned());
+            return self.decline(reason.message.clone());
         }
-        report::announce(&mut self.status, Phase::Pending, reason, message, self.now);
-        let wait =
-            if reason == Code::NoSnapshotFound.as_ref() { SEARCH_POLL } else { PENDING_POLL };
-        Decision { status: self.status, effect: None, wait: Some(wait) }
+        report::announce(&mut self.status, Phase::Pending, &reason.code, &reason.message, self.now);
+        let wait = if reason.is(Code::NoSnapshotFound) { SEARCH_POLL } else { PENDING_POLL };
+        Decision::after(wait, self.status)
     }
 
     fn refuse(mut self, findings: Vec<Finding>) -> Decision {
-        self.status.findings.extend(findings);
+        self.status.findings.splice(..0, findings);
         self.end(Phase::Refused, report::REFUSED)
     }
 
     fn end(mut self, phase: Phase, summary: &str) -> Decision {
         self.status.attempts = self.status.attempts.saturating_add(1);
         requests::answer(self.resource, &mut self.status, None);
-        let ending = Ending::at_once(&self.status, phase, summary, self.now);
-        report::conclude(&mut self.status, ending, self.now);
+        let conclusion = Conclusion::at_once(&self.status, phase, summary, self.now);
+        report::conclude(&mut self.status, conclusion, self.now);
         Decision { status: self.status, effect: None, wait: None }
     }
 }

@@ -3,60 +3,76 @@
 use std::collections::HashSet;
 
 use super::ids::derive_id;
+use super::line::is_below;
+use super::transition::RETRY;
 use super::{
-    Assessment, Code, Decision, Digest, Effect, Fault, JobState, Observation, Operation, Run,
-    Survey, hold, standby,
+    Assessment, Code, Decision, Effect, Fetched, JobState, Observation, Operation, Transition, Work,
+    accept, approval, claim, report, standby,
 };
-use crate::api::{Attempt, Finding, Phase, Purpose, Severity, SnapshotRef, Step, Trial};
-
-const RETRY: &str = "Change retryNonce to try again.";
+use crate::api::{
+    Attempt, Finding, Phase, Purpose, Severity, SnapshotRef, SnapshotRole, Step, Trial,
+};
 
 /// Flink deletes a checkpoint once there is a newer one, so a second is worth a try.
 const MOST_UNFIT_CHECKPOINTS: i32 = 2;
 
-pub fn decide(mut run: Run, observation: Observation) -> Decision {
-    if run.resource.deleting {
-        return interrupted(run, "The resource was deleted during the check.");
+pub fn decide(mut t: Transition, observation: Observation) -> Decision {
+    if let Some(why) = interruption(&t) {
+        return t.with(why).refuse();
     }
-    if run.is_aborted() {
-        return run.with_abort().refuse();
-    }
+    let effect = if t.attempt.step == Step::Fetch { Effect::Fetch } else { Effect::Probe };
     match observation {
-        Observation::Standby(_) | Observation::Fault(_) | Observation::EffectFailed(_)
-            if run.attempt.step == Step::Standby =>
-        {
-            standby::decide(run, observation)
-        }
+        _ if t.attempt.step == Step::Standby => standby::decide(t, observation),
         Observation::Checkpoint(checkpoint) => {
-            run.status.savepoint = Some(checkpoint);
-            run.enter(Step::Gate)
+            t.status.savepoint = Some(checkpoint);
+            t.advance()
         }
-        Observation::Unsound { .. } if checks_a_checkpoint(&run) => {
-            run.attempt.unfit_checkpoints = run.attempt.unfit_checkpoints.saturating_add(1);
-            run.status.savepoint = None;
-            run.enter(Step::Trial)
+        Observation::Damaged { .. } if checks_a_checkpoint(&t) => {
+            t.attempt.unfit_checkpoints = t.attempt.unfit_checkpoints.saturating_add(1);
+            another_trial(t)
         }
-        Observation::Fetched { new, old } => fetched(run, new, old),
-        Observation::Trial { job, operation } => trial(run, job, operation),
-        Observation::Assessed(assessment) if needs_second_trial(&run.attempt, &assessment) => {
-            run.attempt.second_trial = true;
-            run.attempt.format = assessment.format;
-            run.attempt.trial_trigger_id = derive_id(&[&run.attempt.trial_trigger_id, "second"]);
-            run.status.savepoint = None;
-            run.enter(Step::Trial)
+        Observation::Fetched(digests) => fetched(t, *digests),
+        Observation::Trial { job, operation } => trial(t, job, operation),
+        Observation::Assessed(assessment) if needs_second_trial(&t.attempt, &assessment) => {
+            t.attempt.second_trial = true;
+            t.attempt.format = assessment.format;
+            t.attempt.trial_trigger_id = derive_id(&[&t.attempt.trial_trigger_id, "second"]);
+            another_trial(t)
         }
-        Observation::Assessed(assessment) => assessed(run, assessment),
-        Observation::Unsound { finding, .. } => run.with(finding).refuse(),
-        Observation::Fault(fault) | Observation::EffectFailed(fault) if fault.is_permanent() => {
-            run.with(*fault.finding).refuse()
+        Observation::Assessed(assessment) => assessed(t, assessment),
+        Observation::Damaged { finding, .. } => t.with(*finding).refuse(),
+        // The end of the attempt tries again, and the check must not fail for this.
+        Observation::Failed(Effect::DismissStandby, _) => t.poll(),
+        Observation::Fault(fault) | Observation::Failed(_, fault) | Observation::Work(Work::Failed(fault))
+            if fault.is_permanent() =>
+        {
+            t.with(*fault.finding).refuse()
         }
-        other => held_up(run, other.into_trouble()),
+        Observation::Work(work @ (Work::NotStarted | Work::Running)) => t.attend(work, effect),
+        other if t.is_overdue() => t.with_timeout(Some(&other.into_trouble().message), Some(RETRY)).refuse(),
+        // The edit may be the cure, and nothing is lost by starting over.
+        _ if t.resource.generation != t.status.observed_generation => {
+            let message = "The spec changed while the check was held up.";
+            t.with(Finding::error(Code::CheckInterrupted, message)).refuse()
+        }
+        Observation::Work(work) => t.attend(work, effect),
+        other => t.held_up(&other.into_trouble()),
     }
 }
 
-/// Whether to look for a checkpoint before a trial savepoint is asked for.
+/// Why an attempt that has not touched the job ends now.
+pub fn interruption(t: &Transition) -> Option<Finding> {
+    if t.resource.deleting {
+        return Some(Finding::error(Code::CheckInterrupted, "The resource was deleted during the check."));
+    }
+    t.is_aborted().then(|| Finding::error(Code::Aborted, "A person aborted the attempt."))
+}
+
+/// Whether to look for a checkpoint before a trial savepoint is asked for. A stop deletes the job's
+/// checkpoints, so one that is meant needs the trial to fall back on.
 pub fn may_check_a_checkpoint(attempt: &Attempt) -> bool {
     attempt.inputs.savepoint.trial == Trial::Auto
+        && attempt.inputs.dry_run
         && attempt.purpose != Purpose::Savepoint
         && attempt.unfit_checkpoints < MOST_UNFIT_CHECKPOINTS
         && !attempt.second_trial
@@ -69,40 +85,30 @@ fn needs_second_trial(attempt: &Attempt, assessment: &Assessment) -> bool {
         && !assessment.findings.iter().any(Finding::is_error)
 }
 
-fn checks_a_checkpoint(run: &Run) -> bool {
-    let job = run.attempt.old_job_id.as_deref().unwrap_or_default();
-    !run.attempt.is_restore() && run.status.savepoint.iter().any(|it| it.is_checkpoint_of(job))
+fn checks_a_checkpoint(t: &Transition) -> bool {
+    may_check_a_checkpoint(&t.attempt)
+        && !t.attempt.is_restore()
+        && !is_below(t.savepoint_path(), &t.attempt.directory)
 }
 
-fn held_up(run: Run, trouble: Finding) -> Decision {
-    if run.is_overdue() {
-        let finding = run.timed_out(Some(&trouble.message)).with_fix(RETRY);
-        run.with(finding).refuse()
-    } else if run.resource.generation != run.status.observed_generation {
-        // The edit may be the cure, and nothing is lost by starting over.
-        interrupted(run, "The spec changed while the check was held up.")
-    } else {
-        run.held_up(&trouble)
-    }
-}
-
-fn interrupted(run: Run, message: &str) -> Decision {
-    run.with(Finding::error(Code::CheckInterrupted, message)).refuse()
+fn another_trial(mut t: Transition) -> Decision {
+    t.status.savepoint = None;
+    t.detour(vec![Step::Trial, Step::Gate])
 }
 
 /// Pins the digests, so that the bytes that are checked are the bytes that run.
-fn fetched(mut run: Run, new: Result<Digest, Finding>, old: Result<Digest, Finding>) -> Decision {
+fn fetched(mut t: Transition, Fetched { new, old }: Fetched) -> Decision {
     match new {
-        Ok(digest) => run.attempt.inputs.to.sha256 = digest,
-        Err(finding) => run.status.findings.push(finding),
+        Ok(digest) => t.attempt.inputs.to.sha256 = digest,
+        Err(finding) => t.status.findings.push(finding),
     }
-    match (old, &mut run.attempt.previous) {
+    match (old, &mut t.attempt.previous) {
         (Ok(digest), Some(previous)) => previous.sha256 = digest,
         (Ok(_), None) => {}
         (Err(cause), previous) => {
             *previous = None;
             let message = format!("The running version cannot be fetched. {}", cause.message);
-            run.status.findings.push(if run.attempt.may_roll_back() {
+            t.status.findings.push(if t.attempt.may_roll_back() {
                 Finding::error(Code::PreviousVersionUnavailable, message).with_fix(
                     "Put that jar back, name a copy and its sha256 in `from`, or set \
                      `onFailure: Hold`.",
@@ -112,103 +118,103 @@ fn fetched(mut run: Run, new: Result<Digest, Finding>, old: Result<Digest, Findi
             });
         }
     }
-    if run.status.findings.iter().any(Finding::is_error) {
-        return run.refuse();
+    if t.status.findings.iter().any(Finding::is_error) {
+        return t.refuse();
     }
-    match run.attempt.inputs.restore_from.as_ref().and_then(|restore| restore.path.as_ref()) {
-        None => run.enter(Step::Trial),
-        Some(path) => {
-            let path = path.trim_end_matches('/').trim_end_matches("/_metadata").to_owned();
-            run.status.savepoint = Some(SnapshotRef::at(path, None));
-            run.enter(Step::Gate)
-        }
+    if let Some(path) = t.attempt.inputs.restore_from.as_ref().and_then(|it| it.path.as_ref()) {
+        let path = path.trim_end_matches('/').trim_end_matches("/_metadata").to_owned();
+        t.status.savepoint = Some(SnapshotRef::at(path, None));
     }
+    t.advance()
 }
 
-fn trial(mut run: Run, job: JobState, operation: Operation) -> Decision {
+fn trial(mut t: Transition, job: JobState, operation: Operation) -> Decision {
     match operation {
         _ if !job.is_active() => {
             let finding = Finding::error(Code::CheckInterrupted, "The job ended during the check.");
-            run.with(finding.with_fix(RETRY)).refuse()
+            t.with(finding.with_fix(RETRY)).refuse()
         }
         Operation::Completed(path) => {
-            let taken_at = Some(run.attempt.step_started_at.clone());
-            run.status.savepoint = Some(SnapshotRef::at(path, taken_at));
-            run.enter(Step::Gate)
+            t.status.savepoint = Some(SnapshotRef::at(path, Some(t.attempt.step_started_at.clone())));
+            t.advance()
         }
         Operation::Failed(cause) => {
-            let directory = run.attempt.trial_directory();
+            let directory = t.attempt.trial_directory();
             let message = format!("Flink could not write a savepoint to {directory}: {cause}");
             let fix = "Check that the JobManager and the TaskManagers can write to \
                        savepoint.directory and that the job is healthy, then change retryNonce.";
-            run.with(Finding::error(Code::TrialSavepointFailed, message).with_fix(fix)).refuse()
+            t.with(Finding::error(Code::TrialSavepointFailed, message).with_fix(fix)).refuse()
         }
-        _ if run.is_overdue() => {
+        _ if t.is_overdue() => {
             let fix = "Raise savepoint.timeout, or relieve the job's back pressure.";
-            let finding = run.timed_out(None).with_fix(fix);
-            run.with(finding).refuse()
+            t.with_timeout(None, Some(fix)).refuse()
         }
-        Operation::Unknown if job == JobState::Running => run.perform(Effect::TrialSavepoint),
-        Operation::Unknown | Operation::InProgress => run.wait(),
+        Operation::Unknown if job == JobState::Running => t.perform(Effect::TrialSavepoint),
+        _ => t.wait(),
     }
 }
 
-fn assessed(mut run: Run, assessment: Assessment) -> Decision {
-    run.status.savepoint = run.status.savepoint.map(|savepoint| assessment.label(savepoint));
-    run.attempt.fallbacks.extend(run.status.savepoint.clone());
-    run.attempt.fallbacks.dedup();
-    run.attempt.format = assessment.format;
-    // The gate is passed twice around a standby, and a message may have a time in it.
-    let told: HashSet<_> = assessment.findings.iter().map(Finding::subject).collect();
-    let is_repeat = run.attempt.standby_job_id.is_some();
-    run.status.findings.retain(|it| !(is_repeat && told.contains(&it.subject())));
-    run.status.findings.extend(assessment.findings);
-    if run.status.findings.iter().any(Finding::is_error) {
-        return run.refuse();
-    }
-    let (plan, clearance) = *assessment.plan.unwrap_or_default();
-    match (&clearance.obstacles[..], run.attempt.purpose) {
-        ([], _) => {}
-        (obstacles, _) if run.attempt.inputs.dry_run => {
-            run.status.findings.extend_from_slice(obstacles)
+fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
+    t.status.savepoint = t.status.savepoint.map(|savepoint| assessment.label(savepoint));
+    if let Some(savepoint) = t.status.savepoint.clone() {
+        if !t.attempt.is_restore() && !checks_a_checkpoint(&t) {
+            t.edit_found_run(|run| run.add_snapshot(&savepoint, SnapshotRole::Trial, true));
         }
+        t.attempt.fallbacks.push(savepoint);
+        t.attempt.fallbacks.dedup();
+    }
+    let Assessment { findings, format, checkpoint_root, checkpoint_interval, plan, .. } = assessment;
+    t.attempt.format = format;
+    (t.attempt.checkpoint_root, t.attempt.checkpoint_interval) = (checkpoint_root, checkpoint_interval);
+    // The gate is passed twice around a standby, and a message may have a time in it.
+    let told: HashSet<_> = findings.iter().map(Finding::subject).collect();
+    let is_repeat = t.attempt.standby_job_id.is_some();
+    t.status.findings.retain(|it| !(is_repeat && told.contains(&it.subject())));
+    if t.is_refused_by(findings) {
+        return t.refuse();
+    }
+    let (plan, clearance) = *plan.unwrap_or_default();
+    let inputs = &t.attempt.inputs;
+    let has_consents = !inputs.drop_state.is_empty() || inputs.accept.iter().any(|it| !accept::is_standing(&it.code));
+    match (&clearance.obstacles[..], t.attempt.purpose) {
+        ([], _) => {}
+        (obstacles, _) if inputs.dry_run => t.status.findings.extend_from_slice(obstacles),
         // The way back to a version that ran must be open at any hour, and a request cannot wait.
-        (_, Purpose::Revert) if run.attempt.inputs.drop_state.is_empty() => {}
+        (_, Purpose::Revert) if !has_consents => {}
+        // Nothing restarts, so there is nothing to approve.
+        (_, Purpose::Adopt) if inputs.accept.is_empty() => {}
         ([obstacle, ..], Purpose::Revert) => {
             let finding = Finding { severity: Severity::Error, ..obstacle.clone() };
-            return run
-                .with(finding.with_fix("It drops state, so put the version in `to`."))
-                .refuse();
+            let fix = "It drops state or accepts a finding, so put the version in `to`.";
+            return t.with(finding.with_fix(fix)).refuse();
         }
-        _ => return approval::enter(run, plan, clearance),
+        _ => return approval::enter(t, plan, clearance),
     }
-    run.status.findings.extend(clearance.notes);
-    run.attempt.approvers = clearance.approvers;
-    if run.attempt.inputs.dry_run {
-        run.end(Phase::Checked, "The new version passed every check. Nothing was restarted.".into())
-    } else if standby::is_wanted(&run.attempt) {
-        standby::enter(run)
-    } else if !run.attempt.is_restore() {
-        run.enter(Step::Stop)
-    } else if run.attempt.purpose == Purpose::Resume {
-        run.enter(Step::Retire)
-    } else {
+    t.status.findings.extend(clearance.notes);
+    t.attempt.approvers = clearance.approvers;
+    if t.attempt.purpose == Purpose::Adopt {
+        return adopted(t);
+    }
+    if t.attempt.inputs.dry_run {
+        return t.end(Phase::Checked, "The new version passed every check. Nothing was restarted.".into());
+    }
+    if t.attempt.is_restore() && t.attempt.purpose != Purpose::Resume {
         let message = format!(
             "The job starts from {}, so all input since that snapshot is processed again.",
-            run.savepoint_path()
+            t.savepoint_path()
         );
-        let step = if run.attempt.old_job_id.is_some() { Step::Clear } else { Step::Retire };
-        run.with(Finding::warning(Code::OutputMayRepeat, message)).enter(step)
+        t = t.with(Finding::warning(Code::OutputMayRepeat, message));
     }
+    t.advance()
 }
 
-/// The check of a restore can take minutes, in which the job may recover or be started by another.
-pub fn still_needs_restore(attempt: &Attempt, survey: &Survey) -> Result<(), Fault> {
-    match &survey.job {
-        Ok(job) if !job.failing || attempt.old_job_id.as_ref() != Some(&job.id) => {
-            let message = format!("Job {} has come to run during the check.", job.id);
-            Err(Fault::permanent(Code::CheckInterrupted, message, RETRY))
-        }
-        _ => Ok(()),
-    }
+fn adopted(mut t: Transition) -> Decision {
+    claim::take_consents(&mut t);
+    let version = t.attempt.inputs.to.clone();
+    t.edit_found_run(|run| run.version = Some(version));
+    t.status.suspended_at = None;
+    // The upgrade that they were for is done.
+    t.status.spent_drop_state.extend(t.attempt.inputs.drop_state.iter().cloned());
+    t.use_up_accepts();
+    t.end(Phase::Succeeded, report::ALREADY_RUNS.to_owned())
 }

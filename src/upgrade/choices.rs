@@ -2,33 +2,32 @@
 
 use serde_json::json;
 
-use super::{Code, Run};
+use super::{Code, Transition};
 use crate::api::{Finding, SnapshotRef, Version};
 
-pub fn offer(run: &Run, situation: &str, newest: Option<&SnapshotRef>) -> Finding {
-    // Flink names a checkpoint that it kept in memory with a placeholder in angle brackets.
-    let newest = newest.filter(|snapshot| !snapshot.path.starts_with('<'));
-    let verified = run.status.savepoint.as_ref().filter(|savepoint| {
+pub fn offer(t: &Transition, situation: &str, newest: Option<&SnapshotRef>) -> Finding {
+    let newest = newest.filter(|snapshot| snapshot.is_stored());
+    let verified = t.status.savepoint.as_ref().filter(|savepoint| {
         savepoint.checkpoint_id.is_some()
-            && savepoint.path.starts_with(&run.attempt.stop_directory())
+            && savepoint.path.starts_with(&t.attempt.stop_directory())
     });
     let mut choices = Vec::new();
     if let Some(snapshot) = newest {
-        let command = restore(run, &snapshot.path, None);
+        let command = restore(t, &snapshot.path, None);
         choices.push(format!(
             "Start `to` from {}, after correcting it if need be: {command}",
             snapshot.path
         ));
     }
     if let Some(snapshot) = verified.or(newest)
-        && let Some(previous) = &run.attempt.previous
+        && let Some(previous) = &t.attempt.previous
     {
-        let command = restore(run, &snapshot.path, Some(previous));
+        let command = restore(t, &snapshot.path, Some(previous));
         let cost = if Some(snapshot) == newest { "" } else { ", which repeats all output since" };
         choices.push(format!("Go back to the old version from {}{cost}: {command}", snapshot.path));
     }
-    let retry = json!([{"op": "add", "path": "/spec/retryNonce", "value": next_nonce(run)}]);
-    choices.push(format!("Once a healthy job runs, try the upgrade again: {}", patch(run, &retry)));
+    let retry = json!([{"op": "add", "path": "/spec/retryNonce", "value": next_nonce(t)}]);
+    choices.push(format!("Once a healthy job runs, try the upgrade again: {}", patch(t, &retry)));
 
     let replay = match newest {
         None => "No sound snapshot is known.".to_owned(),
@@ -44,24 +43,24 @@ pub fn offer(run: &Run, situation: &str, newest: Option<&SnapshotRef>) -> Findin
     Finding::error(Code::DecisionNeeded, format!("{situation} {replay}")).with_fix(list.join("\n"))
 }
 
-fn restore(run: &Run, path: &str, version: Option<&Version>) -> String {
+fn restore(t: &Transition, path: &str, version: Option<&Version>) -> String {
     let mut edits = vec![
         json!({"op": "add", "path": "/spec/restoreFrom", "value": {"path": path}}),
-        json!({"op": "add", "path": "/spec/retryNonce", "value": next_nonce(run)}),
+        json!({"op": "add", "path": "/spec/retryNonce", "value": next_nonce(t)}),
     ];
-    if run.attempt.inputs.suspend {
+    if t.attempt.inputs.suspend {
         edits.push(json!({"op": "add", "path": "/spec/suspend", "value": false}));
     }
     edits.extend(version.map(|to| json!({"op": "add", "path": "/spec/to", "value": to})));
-    patch(run, &json!(edits))
+    patch(t, &json!(edits))
 }
 
-fn next_nonce(run: &Run) -> i64 {
-    run.attempt.inputs.retry_nonce.unwrap_or(0).wrapping_add(1)
+fn next_nonce(t: &Transition) -> i64 {
+    t.attempt.inputs.retry_nonce.unwrap_or(0).wrapping_add(1)
 }
 
-fn patch(run: &Run, edits: &serde_json::Value) -> String {
+fn patch(t: &Transition, edits: &serde_json::Value) -> String {
     let quoted = edits.to_string().replace('\'', r"'\''");
-    let (namespace, name) = (&run.resource.namespace, &run.resource.name);
+    let (namespace, name) = (&t.resource.namespace, &t.resource.name);
     format!("kubectl -n {namespace} patch fju {name} --type json -p '{quoted}'")
 }

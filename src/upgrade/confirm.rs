@@ -1,137 +1,143 @@
 //! Confirming a started version: it restored our savepoint, it runs, and it checkpoints.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::SignedDuration;
 
 use super::ids::derive_id;
-use super::{Checkpoints, Code, Decision, Effect, JobState, JobView, Observation, Run, rollback};
-use crate::api::{Finding, Phase, Purpose, Role, SnapshotRef, Step};
+use super::line::is_same_place;
+use super::{
+    Checkpoints, Code, Decision, Effect, JobState, JobView, Observation, Pods, Transition, rollback,
+};
+use crate::api::{
+    Confirming, Finding, Origin, Phase, Purpose, RecoveryKind, Role, SnapshotRef, Stage, Step,
+};
 
-pub fn decide(run: Run, observation: Observation) -> Decision {
+/// For how long a job that starts in a standby is spared the load of the hand-over's spare pods.
+const HEAD_START: SignedDuration = SignedDuration::from_secs(30);
+
+pub fn decide(t: Transition, progress: Confirming, observation: Observation) -> Decision {
     match observation {
-        Observation::Job(view) => observed(run, view),
-        Observation::Fault(fault) if fault.is_permanent() || run.is_overdue() => {
-            let finding = match fault.is_permanent() {
-                true => *fault.finding,
-                false => run.timed_out(Some(&fault.finding.message)),
-            };
-            rollback::give_up(run.with(finding), None)
+        Observation::Job(view) => observed(t, progress, *view),
+        Observation::Fault(fault) if fault.is_permanent() => {
+            rollback::give_up(t.with(*fault.finding), &progress, None)
         }
-        // The job's own state tells more than a snapshot request that it turned down.
-        Observation::EffectFailed(_) => run.wait(),
-        other => run.held_up(&other.into_trouble()),
+        // The job's own state tells more than a request that it turned down.
+        Observation::Failed(..) => t.poll(),
+        other => t.keep_trying(&other.into_trouble()),
     }
 }
 
-fn observed(mut run: Run, view: JobView) -> Decision {
-    if let (Some(job), Some(name)) = (&mut run.status.job, &view.name) {
-        job.name.clone_from(name);
-    }
+fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decision {
     let checkpoints = view.checkpoints.clone().unwrap_or_default();
-    match origin(&run, &checkpoints) {
-        Origin::Savepoint => run.attempt.progress.restored = true,
-        Origin::Elsewhere(place) if !run.attempt.progress.restored => {
-            let message = format!(
-                "{} started from {place}, not from {}.",
-                run.subject(),
-                run.savepoint_path()
-            );
-            // Whatever onFailure says: a job without its state does harm while it runs.
-            return run.with(Finding::error(Code::NotRestored, message)).enter(Step::Cancel);
-        }
-        Origin::Elsewhere(_) | Origin::NotYetKnown => {}
+    match source(&t, &checkpoints) {
+        Source::Savepoint => progress.restored = true,
+        Source::Other(origin) if !progress.restored => return not_restored(t, origin),
+        Source::Other(_) | Source::NotYetKnown => {}
     }
-    let progress = &mut run.attempt.progress;
     let running = view.state == JobState::Running && view.all_tasks_running;
-    if view.restarts > progress.restarts || !running {
+    if view.restarts > progress.restarts || !(running || view.silent) {
         progress.steady_since = None;
     }
     progress.restarts = progress.restarts.max(view.restarts);
+    let stable = running && t.has_held(&mut progress.steady_since, t.attempt.inputs.confirm.stable_for);
+    if progress.checkpoint.is_none() {
+        progress.checkpoint = rollback::note_checkpoint(&mut t, &view);
+    }
+    t.edit_started_run(|run| run.name = view.name.clone().unwrap_or(run.name.clone()));
+    t.attempt.step = Step::Confirm(progress.clone());
 
-    let restored = progress.restored;
     // Before any verdict, so that none leaves the job in pods that nothing would replace.
-    if view.needs_workers && run.attempt.uses_standby() && !run.is_overdue() {
-        if running {
-            run.attempt.progress.steady_since.get_or_insert(MicroTime(run.now));
-        }
-        return run.perform(Effect::Start);
+    if wants_hand_over(&t, &view) && !t.is_overdue() {
+        return t.perform(Effect::HandOver);
     }
-    if restored && view.state == JobState::Finished {
-        return confirmed(run);
+    if let Some(finding) = failure(&t, &progress, &view) {
+        return rollback::give_up(t.with(finding), &progress, Some(&view));
     }
-    if let Some(finding) = failure(&run, &view) {
-        return rollback::give_up(run.with(finding), Some(&view));
+    if view.silent {
+        return t.keep_trying(&Finding::error(Code::FlinkUnreachable, view.trouble.unwrap_or_default()));
     }
-    let stable = running && run.is_steady_for(run.attempt.inputs.confirm.stable_for);
-    if restored && stable && checkpoints.completed.is_some() && !view.needs_workers {
-        confirmed(run)
-    } else if run.is_overdue() {
-        let finding = run.timed_out(Some(view.trouble.as_deref().unwrap_or(match () {
+    let (restored, in_place) = (progress.restored, view.pods == Pods::InPlace);
+    if restored && stable && checkpoints.completed.is_some() && in_place {
+        rollback::note_checkpoint(&mut t, &view);
+        confirmed(t)
+    } else if t.is_overdue() {
+        let cause = view.trouble.as_deref().unwrap_or(match () {
             () if !running => "Not all of its tasks run; the cluster may lack slots",
-            () if view.needs_workers => "Its Deployments have not taken its pods over",
+            () if !in_place => "Its Deployments have not taken its pods over",
             () if !restored => "Flink does not report the savepoint as restored",
             () if !stable => "It has not run for confirm.stableFor",
             () => "No checkpoint has completed",
-        })));
-        rollback::give_up(run.with(finding), Some(&view))
-    } else if view.needs_workers {
-        run.perform(Effect::Start)
+        });
+        rollback::give_up(t.with_timeout(Some(cause), None), &progress, Some(&view))
+    } else if view.pods == Pods::NeedTaskManagers {
+        t.perform(Effect::StartTaskManagers)
     } else if restored && stable {
         // Asked for only now, because the first checkpoint closes the way back.
-        let since = run.attempt.progress.steady_since.as_ref().map_or(0, |t| t.0.as_millisecond());
-        let trigger_id = derive_id(&[run.attempt.job_id(), &since.to_string()]);
-        run.perform(Effect::Snapshot { trigger_id, checkpoint: checkpoints.periodic })
+        let since = progress.steady_since.map_or(0, |time| time.0.as_millisecond());
+        let trigger_id = derive_id(&[t.attempt.job_id(), &since.to_string()]);
+        t.perform(match checkpoints.periodic {
+            true => Effect::Checkpoint { trigger_id },
+            false => Effect::Savepoint { trigger_id },
+        })
     } else {
-        run.wait()
+        t.wait()
     }
 }
 
-enum Origin {
+fn wants_hand_over(t: &Transition, view: &JobView) -> bool {
+    let Pods::NeedOwners { contested } = view.pods else { return false };
+    let is_starting = view.state.is_active() && !view.all_tasks_running && view.restarts == 0 && !view.dead_end;
+    contested || !is_starting || t.attempt.aborted || t.age() >= HEAD_START.min(t.limit().0 / 2)
+}
+
+enum Source {
     Savepoint,
-    Elsewhere(String),
+    Other(Origin),
     NotYetKnown,
 }
 
-fn origin(run: &Run, checkpoints: &Checkpoints) -> Origin {
-    let Some(savepoint) = &run.status.savepoint else { return Origin::NotYetKnown };
+fn source(t: &Transition, checkpoints: &Checkpoints) -> Source {
+    let Some(savepoint) = &t.status.savepoint else { return Source::NotYetKnown };
     match (&checkpoints.restored, &checkpoints.completed) {
-        (Some(restored), _) if descends(restored, savepoint, run.attempt.job_id()) => {
-            Origin::Savepoint
-        }
-        (Some(restored), _) => Origin::Elsewhere(restored.path.clone()),
-        (None, Some(_)) => Origin::Elsewhere("no state at all".to_owned()),
-        (None, None) => Origin::NotYetKnown,
+        (Some(restored), _) if is_same_place(&restored.path, &savepoint.path) => Source::Savepoint,
+        (Some(restored), _) if is_own(t, restored) => Source::Savepoint,
+        (Some(restored), _) => Source::Other(Origin::Snapshot(restored.clone())),
+        (None, Some(_)) => Source::Other(Origin::Empty),
+        (None, None) => Source::NotYetKnown,
     }
 }
 
 /// After a restart Flink reports the job's own checkpoint, whose ID carries on from the savepoint.
-fn descends(restored: &SnapshotRef, savepoint: &SnapshotRef, job_id: &str) -> bool {
-    let later = restored.checkpoint_id > savepoint.checkpoint_id;
-    place(&restored.path) == place(&savepoint.path) || (later && is_written_by(restored, job_id))
+fn is_own(t: &Transition, restored: &SnapshotRef) -> bool {
+    let savepoint_id = t.status.savepoint.as_ref().and_then(|it| it.checkpoint_id);
+    let runs = t.status.line.as_ref().map_or(&[][..], |line| &line.runs);
+    let directory = runs.last().and_then(|run| run.checkpoint_directory.as_ref());
+    // Without a directory of its own, a job's checkpoints lie directly in the root.
+    let directories = directory.into_iter().chain(&t.attempt.checkpoint_root);
+    let is_there = |directory: &String| is_same_place(super::line::parent(&restored.path), directory);
+    restored.checkpoint_id > savepoint_id
+        && (!restored.is_stored() || restored.path.contains(t.attempt.job_id()) || directories.into_iter().any(is_there))
 }
 
-/// A job's checkpoints lie below its ID, unless they were kept in memory and have no path.
-pub fn is_written_by(checkpoint: &SnapshotRef, job_id: &str) -> bool {
-    checkpoint.path.contains(job_id) || checkpoint.path.starts_with('<')
+/// Whatever `onFailure` says: a job without its state does harm while it runs.
+fn not_restored(mut t: Transition, origin: Origin) -> Decision {
+    let place = if let Origin::Snapshot(it) = &origin { &it.path } else { "no state at all" };
+    let message = format!("{} started from {place}, not from {}.", t.subject(), t.savepoint_path());
+    t.edit_started_run(|run| (run.origin, run.loss) = (origin, Some(RecoveryKind::CameBackEmpty)));
+    t.with(Finding::error(Code::NotRestored, message)).follow(vec![Step::Cancel(Default::default())])
 }
 
-/// A path without the parts that Flink spells in several ways.
-fn place(path: &str) -> &str {
-    let path = path.split_once(':').map_or(path, |(_, rest)| rest);
-    path.trim_matches('/').trim_end_matches("/_metadata")
-}
-
-fn failure(run: &Run, view: &JobView) -> Option<Finding> {
-    let subject = run.subject();
+fn failure(t: &Transition, progress: &Confirming, view: &JobView) -> Option<Finding> {
+    let subject = t.subject();
     let cause = view.trouble.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-    let restarts = run.attempt.progress.restarts;
-    let allowed = run.attempt.inputs.confirm.max_restarts;
+    let (restarts, allowed) = (progress.restarts, t.attempt.inputs.confirm.max_restarts);
     let (code, message) = match view.state {
-        _ if run.is_aborted() => (Code::Aborted, "A person aborted the attempt.".to_owned()),
+        _ if t.is_aborted() => (Code::Aborted, "A person aborted the attempt.".to_owned()),
+        // The old version has nothing to fall back on, so it is given all its time.
+        _ if view.dead_end && t.attempt.role == Role::New => (Code::JobFailed, format!("{subject} failed{cause}")),
         JobState::Failed => (Code::JobFailed, format!("{subject} failed{cause}")),
-        JobState::Cancelled => {
-            (Code::JobFailed, format!("{subject} was cancelled by someone else."))
-        }
-        JobState::Missing if run.is_overdue() || view.checkpoints.is_none() => {
+        JobState::Cancelled => (Code::JobFailed, format!("{subject} was cancelled by someone else.")),
+        JobState::Finished => (Code::JobFailed, format!("{subject} was stopped by someone else, or has finished.")),
+        JobState::Missing if t.is_overdue() || view.checkpoints.is_none() => {
             (Code::JobFailed, format!("{subject} is gone from the cluster{cause}"))
         }
         _ if restarts > allowed => (
@@ -143,24 +149,24 @@ fn failure(run: &Run, view: &JobView) -> Option<Finding> {
     Some(Finding::error(code, message))
 }
 
-fn confirmed(mut run: Run) -> Decision {
-    if let Some(job) = &mut run.status.job {
-        job.unconfirmed = false;
-    }
-    let (job, path) = (run.attempt.job_id(), run.savepoint_path());
-    match (run.attempt.role, run.attempt.purpose) {
+fn confirmed(mut t: Transition) -> Decision {
+    t.edit_started_run(|run| run.stage = Stage::Confirmed);
+    let (job, path) = (t.attempt.job_id(), t.savepoint_path());
+    let (phase, summary) = match (t.attempt.role, t.attempt.purpose) {
         (Role::Old, Purpose::Revert) => {
-            let summary =
-                format!("The rollback failed. The later version runs again as job {job}.");
-            return run.end(Phase::Failed, summary);
+            (Phase::Failed, format!("The rollback failed. The later version runs again as job {job}."))
         }
         (Role::Old, _) | (_, Purpose::Revert) => {
-            let summary = format!("Rolled back: the old version runs as job {job}, from {path}.");
-            return run.end(Phase::RolledBack, summary);
+            (Phase::RolledBack, format!("Rolled back: the old version runs as job {job}, from {path}."))
         }
-        (Role::New, _) => {}
+        (Role::New, _) => {
+            (Phase::Succeeded, format!("The new version runs as job {job}, restored from {path}."))
+        }
+    };
+    match (t.attempt.role, t.attempt.purpose) {
+        (Role::Old, _) => {}
+        (_, Purpose::Revert) => t.use_up_accepts(),
+        _ => t.use_up_consents(),
     }
-    let summary = format!("The new version runs as job {job}, restored from {path}.");
-    run.use_up_consents();
-    run.end(Phase::Succeeded, summary)
+    t.end(phase, summary)
 }

@@ -1,38 +1,51 @@
-//! What the next attempt is to do, from the spec, a person's request and what is already spent.
+//! What the next attempt is to do, from the spec, a person's request and what is already used up.
 
-use super::{Code, FoundJob, Resource, requests};
+use super::{Code, Resource, accept, report, requests};
 use crate::api::{
-    Finding, OnFailure, Purpose, RestoreFrom, Severity, SnapshotRef, Spec, Status, UpgradeMode,
-    Verb, Version,
+    Finding, Line, OnFailure, Purpose, RestoreFrom, Severity, Spec, Status, UpgradeMode, Verb,
+    Version,
 };
 use crate::gate;
+
+/// The status holds the spec and up to five versions, and etcd takes 1.5 MiB for the resource.
+const LARGEST_VERSION: usize = 96 << 10;
+const LARGEST_SPEC: usize = 192 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Intent {
     pub purpose: Purpose,
-    /// Its `restore_from` is the snapshot to start from, should the job turn out to be down.
+    /// Its `restore_from` is what to start from, should the job turn out to need it.
     pub inputs: Spec,
+}
+
+/// What the survey found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Condition {
+    Healthy,
+    Failing,
+    /// It runs without its state, and nobody has consented to that.
+    Emptied,
+    Down,
 }
 
 impl Intent {
     pub fn new(resource: &Resource, spec: &Spec) -> Self {
         let status = &resource.status;
-        let from = |snapshot: &SnapshotRef| RestoreFrom::at(&snapshot.path);
         let mut inputs = spec.clone();
-        let previous = status.job.as_ref().and_then(|job| job.previous.clone());
-        // The newest snapshot rewinds nothing, and so is never spent.
+        let way_back = status.line.as_ref().and_then(|line| line.way_back()?.version.clone());
+        // The newest snapshot rewinds nothing, and so is never used up.
         let is_due = |restore: &RestoreFrom| match restore.latest {
-            true => status.suspended_at.is_none(),
+            true => status.suspended_at.is_none() || status.line.iter().any(Line::is_emptied),
             false => status.spent_restore_from.as_ref() != Some(restore),
         };
-        let purpose = match (requests::pending(resource).map(|request| request.verb), previous) {
+        let purpose = match (requests::pending(resource).map(|request| request.verb), way_back) {
             (Some(Verb::Savepoint), _) => {
                 inputs.restore_from = None;
                 Purpose::Savepoint
             }
             (Some(Verb::Rollback), Some(previous)) => {
                 inputs = Spec { to: previous, dry_run: false, suspend: false, ..inputs };
-                inputs.restore_from = status.way_back.as_ref().map(from);
+                inputs.restore_from = Some(RestoreFrom { path: None, latest: true });
                 Purpose::Revert
             }
             _ if spec.suspend => {
@@ -41,7 +54,7 @@ impl Intent {
             }
             _ if spec.restore_from.as_ref().is_some_and(is_due) => Purpose::Restore,
             _ => {
-                inputs.restore_from = status.suspended_at.as_ref().map(from);
+                inputs.restore_from = status.suspended_at.as_ref().map(|it| RestoreFrom::at(&it.path));
                 if inputs.restore_from.is_some() { Purpose::Resume } else { Purpose::Upgrade }
             }
         };
@@ -50,15 +63,27 @@ impl Intent {
 
     /// The refusals that need no look at the target.
     pub fn refusals(&self) -> Vec<Finding> {
-        if self.purpose == Purpose::Savepoint { Vec::new() } else { refusals(&self.inputs) }
+        let mut findings = Vec::from_iter(too_large(&self.inputs));
+        if self.purpose != Purpose::Savepoint {
+            findings.extend(refusals(&self.inputs));
+        }
+        findings
     }
 
     /// Never rewinds a healthy job.
-    pub fn meet(&mut self, job: Option<&FoundJob>, spec: &Spec, status: &mut Status) {
-        let in_the_way = job.is_some_and(|job| !job.failing || self.purpose == Purpose::Resume);
-        if in_the_way {
+    pub fn restores(&self, job: Condition) -> bool {
+        self.inputs.restore_from.is_some()
+            && match job {
+                Condition::Healthy => false,
+                Condition::Failing | Condition::Emptied => self.purpose != Purpose::Resume,
+                Condition::Down => true,
+            }
+    }
+
+    /// Becomes what the job, as it was found, calls for.
+    pub fn fit(&mut self, job: Condition, spec: &Spec, status: &mut Status) {
+        if !self.restores(job) {
             self.inputs.restore_from = None;
-            status.suspended_at = None;
             if matches!(self.purpose, Purpose::Restore | Purpose::Resume) {
                 self.purpose = Purpose::Upgrade;
             }
@@ -74,27 +99,39 @@ impl Intent {
             // Left in Git, it must not rewind the job on some later day when that is down.
             status.spent_restore_from.clone_from(&spec.restore_from);
             status.findings.extend(spec.restore_from.as_ref().map(|_| {
-                let message = "restoreFrom is ignored: it is spent, or the job is not failing.";
+                let message = "restoreFrom is ignored: it is used up, or the job is not failing.";
                 Finding::new(Severity::Info, Code::RestoreFromIgnored, message)
                     .with_fix("Remove it.")
             }));
         }
-        self.drop_spent_waivers(status);
     }
 
-    fn drop_spent_waivers(&mut self, status: &mut Status) {
+    pub fn drop_used_up_consents(&mut self, status: &mut Status) {
+        status.findings.extend(accept::sift(&mut self.inputs.accept, status.line.as_ref()));
         let waivers = &mut self.inputs.drop_state;
-        status.spent_drop_state.retain(|spent| waivers.contains(spent));
+        status.spent_drop_state.retain(|used| waivers.contains(used));
         waivers.retain(|waiver| !status.spent_drop_state.contains(waiver));
         status.findings.extend(status.spent_drop_state.iter().map(|waiver| {
             let message = format!(
-                "The dropState entry for {:?} was spent by an earlier upgrade and covers nothing.",
+                "The dropState entry for {:?} was used up by an earlier upgrade and covers nothing.",
                 waiver.operator
             );
             Finding::warning(Code::DropStateSpent, message)
                 .with_fix("Remove it. To consent to a new loss, give it a new reason.")
         }));
     }
+}
+
+fn too_large(spec: &Spec) -> Option<Finding> {
+    let parts = [
+        ("`to`", report::size(&spec.to), LARGEST_VERSION),
+        ("`from`", report::size(&spec.from), LARGEST_VERSION),
+        ("The spec", report::size(spec), LARGEST_SPEC),
+    ];
+    let (part, size, limit) = parts.into_iter().find(|(_, size, limit)| size > limit)?;
+    let message = format!("{part} takes {} KiB, and the limit is {} KiB.", size.div_ceil(1024), limit >> 10);
+    let fix = "Put long arguments in a file that the job reads, or in its jar.";
+    Some(Finding::error(Code::SpecTooLarge, message).with_fix(fix))
 }
 
 fn refusals(spec: &Spec) -> Vec<Finding> {

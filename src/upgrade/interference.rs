@@ -1,21 +1,55 @@
 //! Someone else has changed or restarted the job. Two parties that both act could make two writers
 //! or rewind the job, so the attempt ends and does nothing more.
 
-use super::{Decision, Run};
-use crate::api::{Attempt, Purpose, Step};
+use super::line::is_same_place;
+use super::{Code, Decision, Listed, Newcomer, Transition, report};
+use crate::api::{Attempt, Finding, Phase, Purpose, Stage, Status, Step};
 
 /// A stop that was sent is first followed to its end, so that its savepoint can be named. A
 /// savepoint on request changes nothing, and so clashes with nobody.
 pub fn can_let_go(attempt: &Attempt) -> bool {
-    let sent = attempt.progress.unanswered > 0 || attempt.progress.rejection.is_some();
-    attempt.purpose != Purpose::Savepoint && !(attempt.step == Step::Stop && sent)
+    let is_stopping = matches!(&attempt.step, Step::Stop(progress) if progress.requests.was_sent());
+    attempt.purpose != Purpose::Savepoint && !is_stopping
 }
 
-pub fn let_go(run: Run) -> Decision {
-    use Step::{Fetch, Gate, Standby, Stop, Trial};
-    if matches!(run.attempt.step, Fetch | Trial | Gate | Standby | Stop) {
-        return run.refuse();
+/// Whether to ask what a job on the cluster started from, before ours is started.
+pub fn may_be_a_copy(attempt: &Attempt, job: &Listed) -> bool {
+    let ours = [attempt.new_job_id.as_str(), &attempt.rollback_job_id];
+    let is_new = attempt.cluster.newcomers_after.as_ref().is_none_or(|after| job.started_at > after.0);
+    job.state.is_active() && is_new && !ours.contains(&job.id)
+}
+
+/// The refusal to start beside a copy of the job.
+pub fn rival(attempt: &Attempt, status: &Status, newcomers: &[Newcomer]) -> Option<Finding> {
+    let line = status.line.as_ref()?;
+    let last = line.current();
+    let is_copy = |job: &&Newcomer| {
+        let restored = job.restored.as_ref();
+        let has_our_savepoint =
+            restored.zip(status.savepoint.as_ref()).is_some_and(|(a, b)| is_same_place(&a.path, &b.path));
+        // Where the name is shared already, it says nothing.
+        let has_our_name = last.is_some_and(|run| run.name == job.name && run.namesakes.is_empty())
+            && (attempt.inputs.target.picks_by_name() || !attempt.is_restore());
+        // On a cluster of its own, anything else is the old version, which the fence is for.
+        has_our_savepoint
+            || attempt.can().shares_cluster
+                && (has_our_name || restored.is_some_and(|it| line.writer_of(it).is_some()))
+    };
+    let copy = newcomers.iter().find(is_copy)?;
+    let message = format!("Someone else has started job {} as a copy of this one.", copy.id);
+    let fix = "Change retryNonce to upgrade that job, or cancel it and use restoreFrom.";
+    Some(Finding::error(Code::AnotherCopyRuns, message).with_fix(fix))
+}
+
+pub fn let_go(mut t: Transition) -> Decision {
+    let is_untouched = report::phase(&t.attempt) == Phase::Checking || matches!(t.attempt.step, Step::Stop(_));
+    if is_untouched {
+        return t.refuse();
     }
-    let savepoint = run.status.savepoint.clone();
-    run.fail("Savegate has let go of the job. Whatever runs now is not verified.", savepoint)
+    if matches!(&t.attempt.step, Step::Start(progress) if progress.requests.unanswered == 0) {
+        let job_id = t.attempt.job_id().to_owned();
+        t.line().remove(Stage::Planned, &job_id);
+    }
+    let savepoint = t.status.savepoint.clone();
+    t.fail("Savegate has let go of the job. Whatever runs now is not verified.", savepoint)
 }

@@ -1,50 +1,72 @@
 //! The protocol of an upgrade, as a pure function.
 //!
 //! The controller asks [`question`] what to observe, gives the answer to [`decide`], stores the
-//! status that comes back, and only then performs the effect. Every effect can be repeated, and
-//! all that a later pass needs is in the status, so the controller may die at any point.
+//! status that comes back, and only then performs the effect, whose result is the next
+//! observation. Every effect can be repeated, and all that a later pass needs is in the status,
+//! so the controller may die at any point.
 
+mod accept;
 mod approval;
+mod arrival;
 mod assess;
 mod begin;
 mod check;
 mod choices;
+mod claim;
 mod code;
 mod confirm;
+mod ending;
+mod fault;
 mod follow;
+mod health;
 mod ids;
 mod intent;
 mod interference;
+mod latest;
+mod line;
 #[cfg(test)]
 mod model;
 mod observation;
+mod queue;
 mod report;
 mod requests;
 mod rollback;
+mod search;
 mod standby;
 mod start;
+pub mod steps;
 mod stop;
 #[cfg(test)]
 mod tests;
 mod transition;
+mod verify;
+mod watch;
 
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use approval::plan;
-pub use assess::{assess, moment, needs_no_gate, trial_format};
-pub use begin::{PENDING_POLL, is_queued, records_directory};
-pub use check::{may_check_a_checkpoint, still_needs_restore};
+pub use assess::{Examined, Rules, assess, identify, moment, needs_no_gate, trial_format};
+pub use begin::{PENDING_POLL, line_to_search, records_directory};
+pub use check::may_check_a_checkpoint;
+pub use claim::merge;
 pub use code::Code;
-pub use follow::Search;
+pub use fault::{Fault, FaultKind};
+pub use follow::site;
+pub use health::{Completed, Failure, JobHealth, tell};
 pub use ids::{attempt_id, derive_id, job_ids};
-use intent::Intent;
-pub use interference::can_let_go;
+pub use interference::{can_let_go, may_be_a_copy, rival};
+pub use line::is_below;
 pub use observation::*;
-use transition::Run;
+pub use queue::Queue;
+pub use report::{health, mirror};
+pub use search::{Listed, Search};
+pub use stop::{ReadResult, StopQuestion};
+pub use watch::{Look, Outlook, watch};
 
-use crate::api::{Attempt, Phase, Plan, Purpose, Request, Spec, Status, Step};
+use crate::api::{Attempt, Phase, Plan, Purpose, Request, STATUS_VERSION, Spec, Status, Step};
+use intent::Intent;
+use transition::Transition;
 
 /// A `FlinkJobUpgrade`, as it was just read.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,10 +85,17 @@ pub struct Resource {
     pub attended_since: Timestamp,
 }
 
+impl Resource {
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Question<'a> {
     Nothing,
-    Survey(Box<Spec>, Search),
+    /// A job that may be down is looked at before it is known to have its turn.
+    Survey { inputs: Box<Spec>, may_be_down: bool },
     Step(&'a Attempt),
     Clearance(&'a Spec, &'a Plan),
 }
@@ -76,52 +105,75 @@ pub struct Decision {
     pub status: Status,
     /// To perform once the status is stored.
     pub effect: Option<Effect>,
-    /// When to look again. `None` is when the resource changes.
+    /// When to look again, if there is no effect. `None` is when the resource changes.
     pub wait: Option<Duration>,
 }
 
 impl Decision {
-    /// Whether the next question can be asked before the status is stored. The job is down in
-    /// these steps, and an effect still waits for the write before it.
+    fn after(wait: Duration, status: Status) -> Self {
+        Self { status, effect: None, wait: Some(wait) }
+    }
+
+    /// Whether to go on before the status is stored, because the job is down. Of all effects only
+    /// the line's conditional write needs no write before it.
     pub fn may_look_ahead(&self) -> bool {
-        let step = self.status.attempt.as_ref().map(|attempt| attempt.step);
-        self.effect.is_none()
-            && self.wait == Some(Duration::ZERO)
-            && matches!(step, Some(Step::Verify | Step::Start))
+        let step = self.status.attempt.as_ref().map(|attempt| &attempt.step);
+        let is_at_once = match &self.effect {
+            None => self.wait == Some(Duration::ZERO),
+            Some(effect) => *effect == Effect::SaveLine,
+        };
+        is_at_once && matches!(step, Some(Step::Verify(_) | Step::ExtendLine | Step::Start(_)))
     }
 }
 
-/// A request to the target. Its particulars are in the stored attempt.
+/// One request to the world. Its particulars are in the stored attempt.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {
+    /// Begin to bring the versions to the cluster.
+    Fetch,
+    /// Begin to probe the versions.
+    Probe,
     TrialSavepoint,
     /// Start the new version's pods, which wait for a savepoint.
-    Standby,
-    /// Take those pods away again.
-    Dismiss,
+    StartStandby,
+    DismissStandby,
+    /// Write the status's line as the next revision, unless there is one.
+    SaveLine,
     Stop,
+    /// Leave the stopped job nothing to run on, and keep its JobManager.
+    FenceTaskManagers,
     /// Take away whatever could bring the ended job back.
-    Retire,
+    Fence,
     Start,
-    /// Ask the started job for the checkpoint that confirms it, or else for a savepoint.
-    Snapshot {
-        trigger_id: String,
-        checkpoint: bool,
-    },
-    Cancel,
+    /// Give the standby its savepoint.
+    ReleaseStandby,
+    StartTaskManagers,
+    /// Have the workloads adopt the standby's pods.
+    HandOver,
+    /// Ask the started job for the snapshot that confirms it.
+    Checkpoint { trigger_id: String },
+    Savepoint { trigger_id: String },
+    Cancel { job_id: String },
+    CleanUp,
 }
 
 pub fn question(resource: &Resource) -> Question<'_> {
     match (&resource.status.attempt, &resource.spec) {
-        _ if requests::settle(resource, resource.attended_since).is_some() => Question::Nothing,
-        (Some(attempt), _) => Question::Step(attempt),
+        _ if requests::answer_at_once(resource, resource.attended_since).is_some() => {
+            Question::Nothing
+        }
+        (Some(attempt), _) => match attempt.step {
+            Step::ClaimLine | Step::ExtendLine | Step::CleanUp(_) => Question::Nothing,
+            _ => Question::Step(attempt),
+        },
         (None, Ok(spec)) if let Some(plan) = approval::waiting(resource) => {
             Question::Clearance(spec, plan)
         }
         (None, Ok(spec)) if wants_attempt(resource) => match Intent::new(resource, spec) {
-            intent if intent.refusals().is_empty() => {
-                Question::Survey(Box::new(intent.inputs), Search::new(spec, &resource.status))
-            }
+            intent if intent.refusals().is_empty() => Question::Survey {
+                may_be_down: intent.inputs.restore_from.is_some(),
+                inputs: Box::new(intent.inputs),
+            },
             _ => Question::Nothing,
         },
         (None, _) => Question::Nothing,
@@ -129,34 +181,50 @@ pub fn question(resource: &Resource) -> Question<'_> {
 }
 
 pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> Decision {
-    // The failure of an effect comes first, as it is told only once.
-    if !matches!(observation, Observation::EffectFailed(_))
-        && let Some(decision) = requests::settle(resource, now)
-    {
-        return decision;
-    }
-    let Some(attempt) = &resource.status.attempt else {
-        if let Some(plan) = approval::waiting(resource) {
-            return approval::decide(resource, plan, observation, now);
-        }
-        if wants_attempt(resource) {
-            return begin::decide(resource, observation, now);
-        }
-        return Decision { status: resource.status.clone(), effect: None, wait: None };
+    use Observation::{Done, Failed, LineMoved};
+    // The result of an effect comes first, as it is told only once.
+    let is_result = matches!(observation, Done(_) | Failed(..) | LineMoved(_));
+    let mut decision = match (&resource.status.attempt, is_result) {
+        (_, false) if let Some(decision) = requests::answer_at_once(resource, now) => decision,
+        (Some(attempt), _) => step(Transition::resume(resource, attempt, &observation, now), observation),
+        (None, true) => claim::saved_between_attempts(resource, observation),
+        (None, false) => claim::save_between_attempts(between_attempts(resource, observation, now)),
     };
-    let run = Run::resume(resource, attempt.clone(), now);
-    if let Observation::Interfered(finding) = observation {
-        return interference::let_go(run.with(finding));
+    decision.status.version = STATUS_VERSION;
+    mirror(&mut decision.status);
+    decision
+}
+
+fn between_attempts(resource: &Resource, observation: Observation, now: Timestamp) -> Decision {
+    if let Some(plan) = approval::waiting(resource) {
+        approval::decide(resource, plan, observation, now)
+    } else if wants_attempt(resource) {
+        begin::decide(resource, observation, now)
+    } else {
+        Decision { status: resource.status.clone(), effect: None, wait: None }
     }
-    match attempt.step {
-        _ if attempt.purpose == Purpose::Savepoint => requests::savepoint(run, observation),
-        Step::Fetch | Step::Trial | Step::Gate | Step::Standby => check::decide(run, observation),
-        Step::Stop => stop::stop(run, observation),
-        Step::Retire => stop::retire(run, observation),
-        Step::Verify => start::verify(run, observation),
-        Step::Start => start::start(run, observation),
-        Step::Confirm => confirm::decide(run, observation),
-        Step::Clear | Step::Cancel => rollback::cancel(run, observation),
+}
+
+fn step(t: Transition, observation: Observation) -> Decision {
+    match (t.attempt.step.clone(), observation) {
+        (_, observation) if t.attempt.purpose == Purpose::Savepoint => {
+            requests::savepoint(t, observation)
+        }
+        (Step::CleanUp(ending), observation) => ending::clean_up(t, ending, observation),
+        (_, Observation::Interfered(finding)) => interference::let_go(t.with(*finding)),
+        (Step::ClaimLine | Step::ExtendLine, observation) => claim::decide(t, observation),
+        (Step::Start(progress), observation) => start::decide(t, progress, observation),
+        (_, Observation::Done(_)) => t.poll(),
+        (Step::Fetch | Step::Identify | Step::Trial | Step::Gate | Step::Standby, observation) => {
+            check::decide(t, observation)
+        }
+        (Step::Stop(progress), observation) => stop::decide(t, progress, observation),
+        (Step::CancelFailing, observation) => rollback::cancel_failing(t, observation),
+        (Step::Fence(requests), observation) => stop::fence(t, requests, observation),
+        (Step::FindLatest, observation) => verify::find_latest(t, observation),
+        (Step::Verify(progress), observation) => verify::decide(t, progress, observation),
+        (Step::Confirm(progress), observation) => confirm::decide(t, progress, observation),
+        (Step::Cancel(progress), observation) => rollback::cancel(t, progress, observation),
     }
 }
 
@@ -171,7 +239,7 @@ pub fn holds_pods(status: &Status) -> bool {
 }
 
 fn wants_attempt(resource: &Resource) -> bool {
-    let settled = resource.status.observed_generation == resource.generation
+    let is_done = resource.status.observed_generation == resource.generation
         && resource.status.phase.is_some_and(Phase::is_final);
-    (!settled || requests::pending(resource).is_some()) && !resource.deleting
+    (!is_done || requests::pending(resource).is_some()) && !resource.deleting
 }

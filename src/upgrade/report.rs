@@ -7,27 +7,60 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::Code;
 pub use crate::api::shorten;
-use crate::api::{Attempt, Finding, Outcome, Period, Phase, Role, Severity, Status, Step, Watch};
+use crate::api::{
+    Attempt, Ending, Finding, Outcome, Phase, RecoveryKind, Role, Run, STATUS_VERSION, Severity,
+    Status, Step, Trouble, Watch,
+};
 
 pub const REFUSED: &str = "Refused; the job was left as it is.";
+pub const ALREADY_RUNS: &str = "The job already runs this version, so nothing was restarted.";
 const HISTORY_LENGTH: usize = 10;
 // Together these keep a status far below the API server's limit on the size of an object.
 const MOST_FINDINGS: usize = 100;
 const LONGEST_TEXT: usize = 4096;
+const FINDINGS_BYTES: usize = 128 << 10;
 
 pub fn phase(attempt: &Attempt) -> Phase {
-    match (attempt.step, attempt.role) {
+    use Step::{ClaimLine, Fetch, Gate, Identify, Standby, Trial};
+    match (&attempt.step, attempt.role) {
+        (Step::CleanUp(_), _) => attempt.phases.last().map_or(Phase::Checking, |it| it.phase),
         (_, Role::Old) => Phase::RollingBack,
-        (Step::Fetch | Step::Trial | Step::Gate | Step::Standby, _) => Phase::Checking,
-        (Step::Cancel, _) if attempt.may_roll_back() => Phase::RollingBack,
-        (Step::Stop | Step::Clear | Step::Retire | Step::Cancel, _) => Phase::Stopping,
-        (Step::Verify, _) => Phase::Verifying,
-        (Step::Start, _) => Phase::Restoring,
-        (Step::Confirm, _) => Phase::Confirming,
+        (Fetch | Identify | Trial | Gate | Standby | ClaimLine, _) => Phase::Checking,
+        (Step::Cancel(_), _) if attempt.may_roll_back() => Phase::RollingBack,
+        (Step::Stop(_) | Step::CancelFailing | Step::Fence(_) | Step::Cancel(_), _) => Phase::Stopping,
+        (Step::FindLatest | Step::Verify(_) | Step::ExtendLine, _) => Phase::Verifying,
+        (Step::Start(_), _) => Phase::Restoring,
+        (Step::Confirm(_), _) => Phase::Confirming,
     }
 }
 
+/// Sets the fields that show people what the line says.
+pub fn mirror(status: &mut Status) {
+    let Some(line) = &status.line else { return };
+    let way_back = line.way_back().and_then(Run::final_savepoint).filter(|it| it.checkpoint_id.is_some());
+    let is_suspended = status.suspended_at.is_some();
+    status.way_back = way_back.filter(|_| !is_suspended).cloned().or(status.way_back.take());
+    let run = line.current();
+    status.job_id = run.map(|run| run.job_id.clone());
+    if let (Some(job), Some(run)) = (&mut status.job, run) {
+        job.name.clone_from(&run.name);
+    }
+    let before = status.watch.take();
+    status.watch = run.filter(|run| !is_suspended || run.loss.is_some()).map(|run| Watch {
+        since: run.judged_at.clone(),
+        job_id: run.job_id.clone(),
+        checkpoint_id: run.committed_id(),
+        alarm: run.loss,
+        trouble: before.filter(|it| it.job_id == run.job_id).and_then(|it| it.trouble),
+    });
+}
+
+/// `Ready` is true only while the job is, whatever the last attempt achieved.
 pub fn announce(status: &mut Status, phase: Phase, reason: &str, message: &str, now: Timestamp) {
+    mirror(status);
+    let watch = status.watch.as_ref().filter(|_| phase.is_success());
+    let ill = watch.and_then(|watch| Some((watch.reason()?, health(watch))));
+    let (reason, message) = ill.as_ref().map_or((reason, message), |(it, text)| (it, text));
     let condition = |kind: &str, holds: bool| {
         let value = if holds { "True" } else { "False" };
         let unchanged = status.conditions.iter().find(|c| c.type_ == kind && c.status == value);
@@ -41,48 +74,71 @@ pub fn announce(status: &mut Status, phase: Phase, reason: &str, message: &str, 
         }
     };
     status.conditions = vec![
-        condition("Ready", phase.is_success()),
+        condition("Ready", phase.is_success() && ill.is_none()),
         condition("Reconciling", !phase.is_final()),
-        condition("Stalled", phase.is_failure()),
+        condition("Stalled", phase.is_failure() || ill.is_some()),
     ];
     status.phase = Some(phase);
     tidy(&mut status.findings);
 }
 
-/// How an attempt ends.
-pub struct Ending {
-    pub phase: Phase,
-    pub summary: String,
-    pub started_at: MicroTime,
-    pub previous_job_id: Option<String>,
-    pub downtime: Option<Period>,
-    pub approvers: Vec<String>,
-    /// Whether the job that it leaves is one that it started.
-    pub started: bool,
+/// Says how the job is, between attempts.
+pub fn show_health(status: &mut Status, trouble: Option<Trouble>, now: Timestamp) {
+    status.version = STATUS_VERSION;
+    mirror(status);
+    if let Some(watch) = &mut status.watch {
+        watch.trouble = trouble;
+    }
+    let is_ready = status.conditions.first().is_some_and(|ready| ready.status == "True");
+    let is_shown = is_ready && status.watch.iter().all(|watch| watch.reason().is_none());
+    let last = status.history.last().filter(|last| Some(last.phase) == status.phase && !is_shown);
+    if let Some(Outcome { phase, reason, message, .. }) = last.filter(|it| it.phase.is_success()).cloned() {
+        announce(status, phase, &reason, &message, now);
+    }
 }
 
-impl Ending {
-    /// For one that never came to a check.
+/// What is wrong with the job, and what to do about it.
+pub fn health(watch: &Watch) -> String {
+    let how = match (watch.alarm, watch.trouble) {
+        (Some(RecoveryKind::CameBackEmpty), _) => {
+            "came back with no state. No release goes out until restoreFrom brings it back, or the \
+             loss is accepted: {code: CameBackEmpty, reason: ...}"
+        }
+        (Some(_), _) => "came back from an older snapshot, and repeats output. Check that, then change retryNonce",
+        (None, Some(Trouble::JobDown)) => "is down. restoreFrom.latest starts it from its newest snapshot",
+        (None, Some(Trouble::JobFailing)) => "is failing. `savegate history` shows why",
+        (None, Some(Trouble::JobUnreachable)) => "cannot be seen, because its JobManager does not answer",
+        (None, None) => "runs again",
+    };
+    format!("Job {} {how}.", watch.job_id)
+}
+
+pub struct Conclusion {
+    pub ending: Ending,
+    pub started_at: MicroTime,
+    pub previous_job_id: Option<String>,
+    pub approvers: Vec<String>,
+}
+
+impl Conclusion {
+    /// For an attempt that never came to a check.
     pub fn at_once(status: &Status, phase: Phase, summary: &str, now: Timestamp) -> Self {
         Self {
-            phase,
-            summary: summary.to_owned(),
+            ending: Ending { phase, reason: None, summary: summary.to_owned(), downtime: None },
             started_at: MicroTime(now),
             previous_job_id: status.job_id.clone(),
-            downtime: None,
             approvers: Vec::new(),
-            started: false,
         }
     }
 }
 
 /// Ends the attempt. An unhappy ending takes its reason from the first error.
-pub fn conclude(status: &mut Status, ending: Ending, now: Timestamp) {
-    let Ending { phase, summary, started_at, previous_job_id, downtime, approvers, started } =
-        ending;
+pub fn conclude(status: &mut Status, conclusion: Conclusion, now: Timestamp) {
+    let Conclusion { ending, started_at, previous_job_id, approvers } = conclusion;
+    let Ending { phase, reason, summary, downtime } = ending;
     let mut errors = status.findings.iter().filter(|finding| finding.is_error());
     let (reason, message) = match errors.next() {
-        None => (format!("{phase:?}"), summary),
+        None => (reason.unwrap_or(format!("{phase:?}")), summary),
         Some(first) => {
             let fix = first.fix.as_ref().map(|fix| format!(" Fix: {fix}")).unwrap_or_default();
             let more = match errors.count() {
@@ -95,7 +151,6 @@ pub fn conclude(status: &mut Status, ending: Ending, now: Timestamp) {
     announce(status, phase, &reason, &message, now);
     status.attempt = None;
     status.plan.take_if(|_| phase.is_final());
-    status.watch = watch(status, phase, started, now);
     status.history.push(Outcome {
         attempt: status.attempts,
         generation: status.observed_generation,
@@ -114,17 +169,9 @@ pub fn conclude(status: &mut Status, ending: Ending, now: Timestamp) {
     status.history.drain(..excess);
 }
 
-/// What happens to a job that was left alone is not overlooked for an attempt having come between.
-fn watch(status: &Status, phase: Phase, started: bool, now: Timestamp) -> Option<Watch> {
-    let job_id = status.job_id.clone().filter(|_| status.suspended_at.is_none())?;
-    if let Some(watch) = status.watch.clone().filter(|_| !started) {
-        return Some(Watch { alarm: watch.alarm.filter(|_| phase != Phase::Succeeded), ..watch });
-    }
-    let restored = status.savepoint.as_ref().and_then(|it| it.checkpoint_id).filter(|_| started);
-    // A job that is confirmed has completed a later one.
-    let confirmed = status.job.as_ref().is_some_and(|job| !job.unconfirmed);
-    let checkpoint_id = restored.map(|id| id.saturating_add(confirmed.into()));
-    Some(Watch { since: MicroTime(now), job_id, checkpoint_id, alarm: None })
+/// How many bytes a part of the resource takes.
+pub fn size(part: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(part).map_or(0, |json| json.len())
 }
 
 /// The text with a full stop, as messages from other programs often lack one.
@@ -140,20 +187,23 @@ fn tidy(findings: &mut Vec<Finding>) {
     let refused: HashSet<_> = refused.map(Finding::subject).collect();
     findings.retain(|it| it.is_error() || it.policy.is_some() || !refused.contains(&it.subject()));
     findings.sort_by_key(|finding| finding.severity);
-    if findings.len() > MOST_FINDINGS {
-        let omitted = findings.len() - (MOST_FINDINGS - 1);
-        findings.truncate(MOST_FINDINGS - 1);
+    let (total, mut kept, mut bytes) = (findings.len(), 0, 0);
+    findings.retain_mut(|finding| {
+        finding.message = shorten(&finding.message, LONGEST_TEXT);
+        // A command that is cut off could do harm, so the choices stay whole.
+        if finding.is(Code::DecisionNeeded) || finding.is(Code::FindingsOmitted) {
+            return true;
+        }
+        finding.fix = finding.fix.as_deref().map(|fix| shorten(fix, LONGEST_TEXT));
+        (kept, bytes) = (kept + 1, bytes + size(finding));
+        kept < MOST_FINDINGS && bytes <= FINDINGS_BYTES
+    });
+    let omitted = total - findings.len();
+    if omitted > 0 && !findings.iter().any(|it| it.is(Code::FindingsOmitted)) {
         let note = format!("{omitted} more findings do not fit in the status.");
         findings.push(
             Finding::new(Severity::Info, Code::FindingsOmitted, note)
                 .with_fix("`savegate check` lists them all."),
         );
-    }
-    for finding in findings {
-        finding.message = shorten(&finding.message, LONGEST_TEXT);
-        // A command that is cut off could do harm, so the choices stay whole.
-        if finding.code != Code::DecisionNeeded.as_ref() {
-            finding.fix = finding.fix.as_deref().map(|fix| shorten(fix, LONGEST_TEXT));
-        }
     }
 }

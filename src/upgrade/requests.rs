@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Decision, Effect, Observation, Operation, Resource, Run, hold};
-use crate::api::{Answer, Attempt, Purpose, Request, Role, SnapshotRef, Status, Step, Verb};
+use super::{Decision, Effect, Observation, Operation, Resource, Transition, approval};
+use crate::api::{Answer, Attempt, Purpose, Request, Role, SnapshotRef, SnapshotRole, Status, Step, Verb};
 
 const SAVEPOINT_POLL: Duration = Duration::from_millis(500);
 
@@ -22,8 +22,9 @@ pub fn answer(resource: &Resource, status: &mut Status, error: Option<String>) {
 }
 
 /// Answers a request that needs no look at the target: an abort, or one that cannot be met.
-pub fn settle(resource: &Resource, now: Timestamp) -> Option<Decision> {
-    let request = pending(resource)?;
+pub fn answer_at_once(resource: &Resource, now: Timestamp) -> Option<Decision> {
+    let is_ending = |attempt: &Attempt| matches!(attempt.step, Step::CleanUp(_));
+    let request = pending(resource).filter(|_| !resource.status.attempt.iter().any(is_ending))?;
     let mut status = resource.status.clone();
     let target = resource.spec.as_ref().ok().map(|spec| &spec.target);
     let follows_target = status.job.as_ref().map(|job| &job.target) == target;
@@ -35,7 +36,7 @@ pub fn settle(resource: &Resource, now: Timestamp) -> Option<Decision> {
         }
         (Verb::Abort, _) => Some("That attempt is not under way."),
         (_, Some(_)) => Some("An attempt is under way. Wait for its end, or abort it."),
-        (Verb::Rollback, None) if status.job.as_ref().is_none_or(|job| job.previous.is_none()) => {
+        (Verb::Rollback, None) if status.line.as_ref().is_none_or(|it| it.way_back().is_none()) => {
             Some("No earlier version is known. Put the one that you want in `to`.")
         }
         (Verb::Rollback, None) if !follows_target => {
@@ -48,14 +49,16 @@ pub fn settle(resource: &Resource, now: Timestamp) -> Option<Decision> {
         (_, None) => return None,
     };
     answer(resource, &mut status, error.map(str::to_owned));
-    Some(Decision { status, effect: None, wait: Some(Duration::ZERO) })
+    Some(Decision::after(Duration::ZERO, status))
 }
 
 fn abort(attempt: &mut Attempt) -> Result<(), &'static str> {
     if attempt.purpose == Purpose::Savepoint {
         return Err("Flink cannot call a savepoint off.");
     }
-    if attempt.role == Role::Old || attempt.step == Step::Cancel {
+    let is_rolling_back = attempt.role == Role::Old || matches!(attempt.step, Step::Cancel(_));
+    // One that gets no answer would otherwise never end.
+    if is_rolling_back && attempt.silence.since.is_none() {
         return Err("The attempt is being rolled back already.");
     }
     attempt.aborted = true;
@@ -63,12 +66,13 @@ fn abort(attempt: &mut Attempt) -> Result<(), &'static str> {
 }
 
 /// A savepoint on demand leaves the phase and the conditions alone: they are about the spec.
-pub fn savepoint(run: Run, observation: Observation) -> Decision {
-    let overdue = run.is_overdue().then(|| format!("No result within {}.", run.limit()));
-    let Run { mut status, mut attempt, .. } = run;
+pub fn savepoint(t: Transition, observation: Observation) -> Decision {
+    let overdue = t.is_overdue().then(|| format!("No result within {}.", t.limit()));
+    let Transition { mut status, mut attempt, .. } = t;
     let taken = &mut attempt.fallbacks;
     let mut effect = None;
     let ending = match observation {
+        Observation::Done(_) => None,
         Observation::Trial { operation: Operation::Completed(path), .. } => {
             taken.push(SnapshotRef::at(path, Some(attempt.started_at.clone())));
             attempt.step = Step::Gate;
@@ -81,7 +85,7 @@ pub fn savepoint(run: Run, observation: Observation) -> Decision {
             overdue.map(Err)
         }
         Observation::Assessed(assessment) => Some(Ok(taken.pop().map(|s| assessment.label(s)))),
-        Observation::Unsound { finding, .. } => Some(Err(finding.message)),
+        Observation::Damaged { finding, .. } => Some(Err(finding.message)),
         Observation::Fault(fault) if fault.is_permanent() => Some(Err(fault.finding.message)),
         other => overdue.map(|late| Err(format!("{late} {}", other.into_trouble().message))),
     };
@@ -90,6 +94,9 @@ pub fn savepoint(run: Run, observation: Observation) -> Decision {
         return Decision { status, effect, wait: Some(SAVEPOINT_POLL) };
     };
     status.attempt = None;
+    if let (Some(line), Ok(Some(savepoint))) = (&mut status.line, &ending) {
+        line.edit(attempt.found_job_id(), |run| run.add_snapshot(savepoint, SnapshotRole::Requested, true));
+    }
     let asked =
         |answer: &&mut Answer| answer.request.starts_with("savepoint:") && answer.error.is_none();
     if let Some(answer) = status.answer.as_mut().filter(asked) {
@@ -98,5 +105,5 @@ pub fn savepoint(run: Run, observation: Observation) -> Decision {
             Err(error) => answer.error = Some(error),
         }
     }
-    Decision { status, effect: None, wait: Some(Duration::ZERO) }
+    Decision::after(Duration::ZERO, status)
 }

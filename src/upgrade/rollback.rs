@@ -1,97 +1,132 @@
 //! What follows when a version does not work, and whether the way back is still open.
 
-use super::confirm::is_written_by;
-use super::{Checkpoints, Code, Decision, Effect, JobView, Observation, Run};
-use crate::api::{Finding, Role, SnapshotRef, Step};
+use super::{Code, Decision, Effect, JobState, JobView, Observation, Transition, steps};
+use crate::api::{Cancelling, Confirming, Finding, Role, SnapshotRef, Stage, Step};
 
 /// The version certainly never ran, so there is nothing to cancel.
-pub fn never_started(mut run: Run) -> Decision {
-    if !run.attempt.may_roll_back() {
-        return run.fail_stopped();
-    }
-    run.attempt.role = Role::Old;
-    run.enter(Step::Verify)
+pub fn never_started(mut t: Transition) -> Decision {
+    let job_id = t.attempt.job_id().to_owned();
+    t.line().remove(Stage::Planned, &job_id);
+    if t.attempt.may_roll_back() { start_old_version(t) } else { t.fail_stopped() }
+}
+
+fn start_old_version(mut t: Transition) -> Decision {
+    // The abort has had its way. Another would be of the rollback.
+    (t.attempt.role, t.attempt.aborted) = (Role::Old, false);
+    let steps = steps::for_another_start(t.attempt.can());
+    t.follow(steps)
 }
 
 /// The version was started and cannot be confirmed.
-pub fn give_up(run: Run, view: Option<&JobView>) -> Decision {
-    let checkpoint = view.and_then(|view| own_checkpoint(&run, view.checkpoints.as_ref()?));
-    let state = match view.map(|view| view.state.is_active()) {
-        Some(true) => "was left running",
-        Some(false) => "is down",
+pub fn give_up(mut t: Transition, progress: &Confirming, view: Option<&JobView>) -> Decision {
+    let checkpoint = view.and_then(|view| note_checkpoint(&mut t, view)).or(progress.checkpoint.clone());
+    let state = match view.filter(|view| !view.silent).map(|view| view.state) {
+        Some(state) if state.is_active() => "was left running",
+        Some(_) => "is down",
         None => "could not be observed",
     };
-    let situation = format!("{} (job {}) {state}.", run.subject(), run.attempt.job_id());
-    match (checkpoint, run.attempt.may_roll_back()) {
-        (None, true) => run.enter(Step::Cancel),
-        (Some(checkpoint), true) => committed(run, &situation, checkpoint),
+    view.inspect(|view| note_end(&mut t, view));
+    let situation = format!("{} (job {}) {state}.", t.subject(), t.attempt.job_id());
+    // Whoever stops a job wants it down, and one that finishes has committed all that it had.
+    let has_finished = view.is_some_and(|view| view.state == JobState::Finished);
+    match (checkpoint, t.attempt.may_roll_back() && !has_finished) {
+        (None, true) => t.follow(vec![Step::Cancel(Cancelling::default())]),
+        (Some(checkpoint), true) => t.with(unsafe_to_go_back()).fail(&situation, Some(checkpoint)),
         (checkpoint, false) => {
-            let snapshot = checkpoint.or(run.status.savepoint.clone());
-            run.fail(&situation, snapshot)
+            let snapshot = checkpoint.or(t.status.savepoint.clone());
+            t.fail(&situation, snapshot)
         }
     }
 }
 
-pub fn cancel(mut run: Run, observation: Observation) -> Decision {
+pub fn cancel_failing(mut t: Transition, observation: Observation) -> Decision {
+    let job_id = t.attempt.found_job_id().to_owned();
     match observation {
-        Observation::Job(view) if !view.state.is_active() => ended(run, view),
-        _ if run.is_overdue() => {
-            let job = run.attempt.subject_job_id();
-            let situation = format!("Job {job} has not ended, so nothing else was started.");
-            let (finding, savepoint) = (run.timed_out(None), run.status.savepoint.clone());
-            run.with(finding).fail(&situation, savepoint)
+        Observation::Job(view) if !view.state.is_active() => {
+            let last = view.checkpoints.and_then(|checkpoints| checkpoints.completed);
+            t.edit_found_run(|run| {
+                run.ended = true;
+                last.iter().for_each(|checkpoint| run.saw_checkpoint(checkpoint));
+            });
+            t.advance()
         }
-        Observation::Job(_) => {
-            run.attempt.progress.steady_since = None;
-            run.perform(Effect::Cancel)
-        }
-        other => run.held_up(&other.into_trouble()),
+        other => keep_cancelling(t, job_id, other),
     }
 }
 
-fn ended(mut run: Run, view: JobView) -> Decision {
-    let next = if view.revivable { Step::Retire } else { Step::Verify };
-    if run.attempt.step == Step::Clear {
-        return run.enter(next);
+pub fn cancel(mut t: Transition, mut progress: Cancelling, observation: Observation) -> Decision {
+    let may_answer = |view: &JobView| view.silent && view.restarts <= t.attempt.inputs.confirm.max_restarts;
+    match observation {
+        Observation::Job(view) if may_answer(&view) => {
+            t.keep_trying(&Finding::error(Code::FlinkUnreachable, view.trouble.unwrap_or_default()))
+        }
+        Observation::Job(view) if !view.state.is_active() => {
+            // Flink answers from a cache, which may not have the checkpoint that completed last.
+            if t.has_held(&mut progress.ended_since, t.attempt.cluster.cache_time) {
+                return ended(t, *view);
+            }
+            t.attempt.step = Step::Cancel(progress);
+            t.wait()
+        }
+        other => {
+            t.attempt.step = Step::Cancel(Cancelling::default());
+            let job_id = t.attempt.job_id().to_owned();
+            keep_cancelling(t, job_id, other)
+        }
     }
-    // Flink answers from a cache, which may not have the checkpoint that completed last.
-    if !run.is_steady_for(run.attempt.cluster.cache_time) {
-        return run.wait();
+}
+
+fn keep_cancelling(t: Transition, job_id: String, observation: Observation) -> Decision {
+    match observation {
+        Observation::Job(_) if t.is_overdue() => {
+            let situation = format!("Job {job_id} has not ended, so nothing else was started.");
+            let savepoint = t.status.savepoint.clone();
+            t.with_timeout(None, None).fail(&situation, savepoint)
+        }
+        Observation::Job(_) => t.perform(Effect::Cancel { job_id }),
+        Observation::Failed(_, fault) => t.held_up(&fault.finding),
+        other => t.keep_trying(&other.into_trouble()),
     }
-    let started_empty = run.status.findings.iter().any(|f| f.code == Code::NotRestored.as_ref());
-    match view.checkpoints.map(|checkpoints| own_checkpoint(&run, &checkpoints)) {
-        _ if !run.attempt.may_roll_back() => run.fail_stopped(),
-        None => {
+}
+
+fn ended(mut t: Transition, view: JobView) -> Decision {
+    let checkpoint = note_checkpoint(&mut t, &view);
+    note_end(&mut t, &view);
+    let started_empty = t.line().is_emptied();
+    match checkpoint {
+        _ if !t.attempt.may_roll_back() => t.fail_stopped(),
+        // Its checkpoints do not hold the state, so they are not offered as the way on.
+        Some(_) if started_empty => t.with(unsafe_to_go_back()).fail_stopped(),
+        Some(checkpoint) => {
+            let situation = format!("The new version (job {}) is down.", t.attempt.job_id());
+            t.with(unsafe_to_go_back()).fail(&situation, Some(checkpoint))
+        }
+        None if view.checkpoints.is_none() => {
             let message = "The new version's checkpoint history is lost, so it may have \
                            committed output that a rollback would repeat.";
-            run.with(Finding::error(Code::HistoryLost, message)).fail_stopped()
+            t.with(Finding::error(Code::HistoryLost, message)).fail_stopped()
         }
-        // Its checkpoints do not hold the state, so they are not offered as the way on.
-        Some(Some(_)) if started_empty => run.with(unsafe_to_go_back()).fail_stopped(),
-        Some(Some(checkpoint)) => {
-            let situation = format!("The new version (job {}) is down.", run.attempt.job_id());
-            committed(run, &situation, checkpoint)
-        }
-        Some(None) => {
+        None => {
             let message = "The new version was started before the rollback. A sink without \
                            transactions may write again what that version wrote.";
-            run.attempt.role = Role::Old;
-            run.with(Finding::warning(Code::OutputMayRepeat, message)).enter(next)
+            start_old_version(t.with(Finding::warning(Code::OutputMayRepeat, message)))
         }
     }
 }
 
-/// A JobManager that has taken over counts anew, and shows an earlier checkpoint only as restored.
-fn own_checkpoint(run: &Run, checkpoints: &Checkpoints) -> Option<SnapshotRef> {
-    let savepoint_id = run.status.savepoint.as_ref().and_then(|savepoint| savepoint.checkpoint_id);
-    let restored = checkpoints.restored.clone().filter(|restored| {
-        restored.checkpoint_id > savepoint_id || is_written_by(restored, run.attempt.job_id())
-    });
-    checkpoints.completed.clone().or(restored)
+/// Enters the started job's newest snapshot in the line. A JobManager that has taken over counts
+/// anew, and shows an earlier checkpoint only as restored.
+pub fn note_checkpoint(t: &mut Transition, view: &JobView) -> Option<SnapshotRef> {
+    let checkpoints = view.checkpoints.as_ref()?;
+    let savepoint_id = t.status.savepoint.as_ref().and_then(|savepoint| savepoint.checkpoint_id);
+    let is_later = |it: &SnapshotRef| it.checkpoint_id > savepoint_id || it.path.contains(t.attempt.job_id());
+    let checkpoint = checkpoints.completed.clone().or(checkpoints.restored.clone().filter(is_later))?;
+    t.edit_started_run(|run| run.saw_checkpoint(&checkpoint));
+    Some(checkpoint)
 }
 
-fn committed(run: Run, situation: &str, checkpoint: SnapshotRef) -> Decision {
-    run.with(unsafe_to_go_back()).fail(situation, Some(checkpoint))
+fn note_end(t: &mut Transition, view: &JobView) {
+    t.edit_started_run(|run| run.ended = !view.state.is_active() && view.state != JobState::Missing);
 }
 
 fn unsafe_to_go_back() -> Finding {

@@ -2,54 +2,48 @@
 //! from starting leads to a plain restart, never to a refusal.
 
 use super::ids::derive_id;
-use super::{Code, Decision, Effect, Observation, Readiness, Run, report};
-use crate::api::{Attempt, Finding, Purpose, Severity, StandbyMode, Step};
+use super::{Code, Decision, Effect, Observation, Readiness, Transition, report};
+use crate::api::{Finding, Period, Severity};
 
-pub fn is_wanted(attempt: &Attempt) -> bool {
-    attempt.inputs.target.application.is_some()
-        && attempt.inputs.standby == StandbyMode::Auto
-        && matches!(attempt.purpose, Purpose::Upgrade | Purpose::Revert)
-        && !attempt.is_restore()
-        && attempt.standby_job_id.is_none()
-}
+/// How long pods that all run get to find each other. A NetworkPolicy may keep them apart.
+const MEETING_TIME: Period = Period::seconds(180);
 
-pub fn enter(mut run: Run) -> Decision {
-    run.attempt.standby_job_id = Some(run.attempt.new_job_id.clone());
-    run.enter(Step::Standby)
-}
-
-/// The gate is passed again afterwards, since a window may have closed while the pods started.
-pub fn decide(run: Run, observation: Observation) -> Decision {
+pub fn decide(t: Transition, observation: Observation) -> Decision {
     let cause = match observation {
-        Observation::Standby(Readiness::Ready) => return run.enter(Step::Gate),
-        Observation::Standby(Readiness::Failed(cause)) => return dismiss(run, &cause),
-        Observation::Standby(Readiness::Missing) if !run.is_overdue() => {
-            return run.perform(Effect::Standby);
+        Observation::Standby(Readiness::Ready) => return t.advance(),
+        Observation::Standby(Readiness::Failed(cause)) => return dismiss(t, &cause),
+        Observation::Standby(Readiness::Meeting(cause, time)) if time > MEETING_TIME => {
+            return dismiss(t, &cause);
         }
-        Observation::Standby(Readiness::Starting(cause)) => Finding::error("Checking", cause),
-        Observation::Fault(fault) | Observation::EffectFailed(fault) if fault.is_permanent() => {
-            return dismiss(run, &fault.finding.message);
+        Observation::Standby(Readiness::Missing) if !t.is_overdue() => {
+            return t.perform(Effect::StartStandby);
+        }
+        Observation::Standby(Readiness::Starting(cause) | Readiness::Meeting(cause, _)) => {
+            Finding::error("Checking", cause)
+        }
+        Observation::Fault(fault) | Observation::Failed(_, fault) if fault.is_permanent() => {
+            return dismiss(t, &fault.finding.message);
         }
         other => other.into_trouble(),
     };
-    if !run.is_overdue() {
-        return run.held_up(&cause);
+    if !t.is_overdue() {
+        return t.held_up(&cause);
     }
-    let cause = format!("It was not ready within {}. {}", run.limit(), cause.message);
-    dismiss(run, &cause)
+    let cause = format!("It was not ready within {}. {}", t.limit(), cause.message);
+    dismiss(t, &cause)
 }
 
-fn dismiss(run: Run, cause: &str) -> Decision {
-    Decision { effect: Some(Effect::Dismiss), ..give_up(run, cause).enter(Step::Gate) }
+fn dismiss(t: Transition, cause: &str) -> Decision {
+    Decision { effect: Some(Effect::DismissStandby), ..give_up(t, cause).advance() }
 }
 
 /// The plain start gets an ID of its own, so nothing that the standby left can be taken for its.
-pub fn give_up<'a>(mut run: Run<'a>, cause: &str) -> Run<'a> {
-    run.attempt.new_job_id = derive_id(&[&run.attempt.new_job_id, "plain"]);
+pub fn give_up<'a>(mut t: Transition<'a>, cause: &str) -> Transition<'a> {
+    t.attempt.new_job_id = derive_id(&[&t.attempt.new_job_id, "plain"]);
     let message = format!(
         "There is no standby, so the job is down while its pods restart. {}",
         report::sentence(cause)
     );
     let fix = "Remove the cause for a shorter downtime, or set `standby: Disabled` to stop trying.";
-    run.with(Finding::new(Severity::Info, Code::NoStandby, message).with_fix(fix))
+    t.with(Finding::new(Severity::Info, Code::NoStandby, message).with_fix(fix))
 }

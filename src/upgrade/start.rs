@@ -1,11 +1,11 @@
-//! Verifying the savepoint and starting a version from it. No other step leads to a start.
+//! Starting a version from the verified savepoint, once.
 
 use std::time::Duration;
 
 use super::{
-    Assessment, Code, Decision, Effect, JobState, Observation, Readiness, Run, rollback, standby,
+    Code, Decision, Effect, Launch, Observation, Readiness, Transition, rollback, standby, steps,
 };
-use crate::api::{Finding, Period, Phase, Purpose, Role, Step, Version};
+use crate::api::{Finding, Period, Purpose, Role, Stage, Starting, Step};
 
 /// How long an unanswered submission gets to show up after a later one was turned down: as long
 /// as its `main()` may take.
@@ -15,123 +15,99 @@ const HEAD_START: Duration = Duration::from_millis(200);
 /// A JVM that has run no job yet takes longer, and so do its answers.
 const STANDBY_HEAD_START: Duration = Duration::from_millis(1500);
 
-pub fn verify(run: Run, observation: Observation) -> Decision {
+pub fn decide(mut t: Transition, mut progress: Starting, observation: Observation) -> Decision {
+    progress.requests.note(&observation, &[Effect::Start, Effect::ReleaseStandby]);
+    t.attempt.step = Step::Start(progress.clone());
+    let in_doubt = progress.requests.unanswered > 0;
     match observation {
-        Observation::Assessed(assessment) => assessed(run, assessment),
-        Observation::Unsound { finding, fallback } => {
-            run.with(finding).fail("The job is down, and its savepoint is unsound.", fallback)
+        Observation::Done(Effect::ReleaseStandby) => t.pause(STANDBY_HEAD_START),
+        Observation::Done(_) => t.pause(HEAD_START),
+        Observation::Standby(readiness) if !in_doubt => {
+            let why = match readiness {
+                Readiness::Starting(why) | Readiness::Meeting(why, _) | Readiness::Failed(why) => why,
+                Readiness::Missing | Readiness::Ready => "One of its pods has gone.".to_owned(),
+            };
+            let (job_id, steps) = (t.attempt.job_id().to_owned(), steps::for_another_start(t.attempt.can()));
+            t.line().remove(Stage::Planned, &job_id);
+            standby::give_up(t, &why).follow(steps)
         }
-        Observation::Fault(fault) if fault.is_permanent() => {
-            rollback::never_started(run.with(*fault.finding))
+        Observation::Launch(Launch::Started(job_id)) => started(t, job_id),
+        Observation::Launch(Launch::Forgotten) if in_doubt => {
+            let message = format!(
+                "{} was submitted, and the cluster has since lost its jobs. It may have run and \
+                 committed output.",
+                t.subject()
+            );
+            t.with(Finding::error(Code::HistoryLost, message)).fail_stopped()
         }
-        other if run.is_overdue() => {
-            let finding = run.timed_out(Some(&other.into_trouble().message));
-            rollback::never_started(run.with(finding))
+        Observation::Launch(Launch::NotStarted | Launch::Forgotten) => not_started(t, progress),
+        // With no old version to turn to, the platform's own retries go on.
+        Observation::Launch(Launch::Failing(error)) if t.attempt.may_roll_back() => {
+            progress.requests.rejection = Some(error);
+            not_started(t, progress)
         }
-        other => run.held_up(&other.into_trouble()),
-    }
-}
-
-fn assessed(mut run: Run, assessment: Assessment) -> Decision {
-    run.status.savepoint = run.status.savepoint.map(|savepoint| assessment.label(savepoint));
-    if run.attempt.purpose == Purpose::Suspend {
-        run.status.suspended_at.clone_from(&run.status.savepoint);
-        let summary = format!("The job is suspended, with its state in {}.", run.savepoint_path());
-        return run.end(Phase::Suspended, summary);
-    }
-    if run.attempt.role == Role::New && run.attempt.purpose == Purpose::Upgrade {
-        run.status.way_back.clone_from(&run.status.savepoint);
-        if let Some(job) = &mut run.status.job {
-            // Where the target keeps the old version, an empty one stands for its own values.
-            let kept = job.version.clone().or(run
-                .attempt
-                .inputs
-                .target
-                .session
-                .is_none()
-                .then(Version::default));
-            job.previous = run.attempt.previous.clone().or(kept);
+        Observation::Launch(Launch::Waiting(why) | Launch::Failing(why)) if t.is_overdue() => {
+            timed_out(t, in_doubt, Some(&why))
         }
-    }
-    let passed = !assessment.findings.iter().any(Finding::is_error);
-    run.status.findings.extend(assessment.findings);
-    run.attempt.allow_non_restored_state = assessment.allow_non_restored_state;
-    if passed { run.enter(Step::Start) } else { rollback::never_started(run) }
-}
-
-pub fn start(mut run: Run, observation: Observation) -> Decision {
-    run.note_answer(&observation);
-    let in_doubt = run.attempt.progress.unanswered > 0;
-    match observation {
-        Observation::Standby(Readiness::Failed(why)) if !in_doubt => {
-            standby::give_up(run, &why).enter(Step::Retire)
-        }
-        Observation::Start { job: JobState::Missing, remembers } => missing(run, remembers),
-        Observation::Start { .. } => submitted(run),
-        Observation::StartedAs(id) => {
-            match run.attempt.role {
-                Role::New => run.attempt.new_job_id = id,
-                Role::Old => run.attempt.rollback_job_id = id,
-            }
-            submitted(run)
+        Observation::Launch(Launch::Waiting(why) | Launch::Failing(why)) => {
+            t.held_up(&Finding::error(Code::WaitingForOperator, why))
         }
         Observation::Fault(fault) if fault.is_permanent() && !in_doubt => {
-            rollback::never_started(run.with(*fault.finding))
+            rollback::never_started(t.with(*fault.finding))
         }
-        Observation::Fault(fault) if run.is_overdue() => {
-            timed_out(run, Some(&fault.finding.message))
-        }
-        other => run.held_up(&other.into_trouble()),
+        Observation::Failed(_, fault) => t.held_up(&fault.finding),
+        other => t.keep_trying(&other.into_trouble()),
     }
 }
 
-fn missing(mut run: Run, remembers: bool) -> Decision {
-    let in_doubt = run.attempt.progress.unanswered > 0;
-    if in_doubt && !remembers {
-        let message = format!(
-            "{} was submitted, and the cluster has since lost its jobs. It may have run and \
-             committed output.",
-            run.subject()
-        );
-        return run.with(Finding::error(Code::HistoryLost, message)).fail_stopped();
-    }
-    match run.attempt.progress.rejection.clone() {
-        Some(_) if in_doubt && !run.is_steady_for(STRAGGLER_TIME) => run.wait(),
+fn not_started(mut t: Transition, mut progress: Starting) -> Decision {
+    let in_doubt = progress.requests.unanswered > 0;
+    match progress.requests.rejection.clone() {
+        Some(_) if in_doubt && !t.has_held(&mut progress.rejected_since, STRAGGLER_TIME) => {
+            t.attempt.step = Step::Start(progress);
+            t.wait()
+        }
         Some(cause) => {
-            let message = format!("{} did not start. {cause}", run.subject());
-            rollback::never_started(run.with(Finding::error(Code::StartRejected, message)))
+            let message = format!("{} did not start. {cause}", t.subject());
+            rollback::never_started(t.with(Finding::error(Code::StartRejected, message)))
         }
-        None if run.is_aborted() && !in_doubt => rollback::never_started(run.with_abort()),
-        None if run.is_overdue() => timed_out(run, None),
+        None if t.is_aborted() && !in_doubt => rollback::never_started(t.with_abort()),
+        // To give up is to leave the job down, unless the old version can take its place.
+        None if t.is_abandoned() || (t.is_overdue() && t.attempt.may_roll_back() && !in_doubt) => {
+            timed_out(t, in_doubt, None)
+        }
         None => {
-            let wait = if run.attempt.uses_standby() { STANDBY_HEAD_START } else { HEAD_START };
-            Decision { wait: Some(wait), ..run.request(Effect::Start) }
+            progress.requests.count();
+            t.attempt.step = Step::Start(progress);
+            let effect = if t.attempt.uses_standby() { Effect::ReleaseStandby } else { Effect::Start };
+            t.perform(effect)
         }
     }
 }
 
-fn timed_out(run: Run, cause: Option<&str>) -> Decision {
-    let finding = run.timed_out(cause);
-    if run.attempt.progress.unanswered == 0 {
-        return rollback::never_started(run.with(finding));
+fn timed_out(t: Transition, in_doubt: bool, cause: Option<&str>) -> Decision {
+    let t = t.with_timeout(cause, None);
+    if !in_doubt {
+        return rollback::never_started(t);
     }
     // Starting anything else could make two writers.
-    let situation = format!("Job {} was submitted, and may yet start.", run.attempt.job_id());
-    let savepoint = run.status.savepoint.clone();
-    run.with(finding).fail(&situation, savepoint)
+    let situation = format!("Job {} was submitted, and may yet start.", t.attempt.job_id());
+    let savepoint = t.status.savepoint.clone();
+    t.fail(&situation, savepoint)
 }
 
-fn submitted(mut run: Run) -> Decision {
-    run.status.job_id = Some(run.attempt.job_id().to_owned());
-    if let Some(job) = &mut run.status.job {
-        // The attempt has no old version where the target keeps it.
-        let kept = job.previous.clone().filter(|_| run.attempt.purpose == Purpose::Upgrade);
-        job.version = run.attempt.version(run.attempt.role).cloned().or(kept);
-        job.unconfirmed = true;
+fn started(mut t: Transition, job_id: String) -> Decision {
+    t.edit_started_run(|run| {
+        run.checkpoint_directory = run.checkpoint_directory.take().map(|it| it.replace(&run.job_id, &job_id));
+        (run.stage, run.job_id) = (Stage::Started, job_id.clone());
+    });
+    match t.attempt.role {
+        Role::New => t.attempt.new_job_id = job_id,
+        Role::Old => t.attempt.rollback_job_id = job_id,
     }
-    run.status.suspended_at = None;
-    if run.attempt.purpose == Purpose::Restore {
-        run.status.spent_restore_from.clone_from(&run.attempt.inputs.restore_from);
+    t.status.suspended_at = None;
+    if t.attempt.purpose == Purpose::Restore {
+        t.status.spent_restore_from.clone_from(&t.attempt.inputs.restore_from);
     }
-    run.enter(Step::Confirm)
+    t.advance()
 }

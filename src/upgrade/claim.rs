@@ -1,0 +1,184 @@
+//! Saving the line. Each revision can be written once, so of two who would act on the job, one does.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    Code, Decision, Effect, Observation, PENDING_POLL, Resource, Transition, accept, attempt_id,
+    check, site,
+};
+use crate::api::{
+    Claim, Finding, Line, Origin, Phase, Purpose, RecoveryKind, Role, Run, Stage, Step, Version,
+};
+
+/// For a store that turns the line down while nothing waits for it.
+const RETRY_INTERVAL: Duration = Duration::from_secs(60);
+
+/// On entering `ClaimLine`: the attempt goes ahead, and so its consents take effect.
+pub fn take(t: &mut Transition) {
+    take_consents(t);
+    if !t.attempt.is_restore() {
+        t.status.suspended_at = None;
+    }
+    hold(t);
+}
+
+pub fn take_consents(t: &mut Transition) {
+    t.edit_found_run(|run| {
+        if run.stage == Stage::Unproven {
+            run.stage = Stage::Found;
+        }
+    });
+    if !t.attempt.is_restore() && accept::covers(&t.attempt.inputs.accept, Code::CameBackEmpty) {
+        t.line().forgive(RecoveryKind::CameBackEmpty);
+    }
+}
+
+fn hold(t: &mut Transition) {
+    let until = t.now.saturating_add(t.attempt.inputs.savepoint.timeout.0).unwrap_or(t.now);
+    let claim = Claim { attempt: t.attempt.id.clone(), until: MicroTime(until) };
+    let line = t.line();
+    (line.claim, line.unsaved) = (Some(claim), true);
+}
+
+/// On entering `ExtendLine`: whoever comes after us must know of the run, whatever becomes of us.
+pub fn extend(t: &mut Transition) {
+    let Transition { attempt, status, resource, now } = &*t;
+    let mut runs = status.line.iter().flat_map(|line| &line.runs);
+    let before = runs.rfind(|run| run.stage != Stage::Planned && run.job_id != attempt.new_job_id);
+    let job_id = attempt.job_id();
+    // Where the platform keeps the old version, an empty one stands for its own values.
+    let kept = || before.and_then(|run| run.version.clone()).unwrap_or_else(Version::default);
+    let version = attempt.version(attempt.role).cloned().unwrap_or_else(kept);
+    let usual_root = before.and_then(|run| run.checkpoint_directory.as_ref()?.strip_suffix(&run.job_id));
+    let root = attempt.checkpoint_root.as_deref().filter(|_| attempt.role == Role::New).or(usual_root);
+    let origin = status.savepoint.clone().map_or(Origin::Unknown, Origin::Snapshot);
+    let run = Run {
+        name: before.map(|run| run.name.clone()).unwrap_or_default(),
+        site: site(resource, &attempt.inputs.target),
+        reverted: (attempt.role == Role::Old) != (attempt.purpose == Purpose::Revert)
+            || before.is_some_and(|run| run.reverted && run.runs(&version)),
+        version: Some(version),
+        checkpoint_directory: root.map(|root| format!("{}/{job_id}", root.trim_end_matches('/'))),
+        checkpoint_interval: attempt.checkpoint_interval.or(before.and_then(|run| run.checkpoint_interval)),
+        directories: vec![attempt.confirm_directory()],
+        namesakes: before.map(|run| run.namesakes.clone()).unwrap_or_default(),
+        ..Run::new(job_id, Stage::Planned, origin, *now)
+    };
+    t.line().push(run);
+    hold(t);
+}
+
+pub fn release(t: &mut Transition) {
+    let id = t.attempt.id.clone();
+    let line = t.line();
+    line.unsaved |= line.claim.take_if(|claim| claim.attempt == id).is_some();
+}
+
+pub fn decide(mut t: Transition, observation: Observation) -> Decision {
+    let is_before_the_stop = t.attempt.step == Step::ClaimLine;
+    match observation {
+        Observation::Nothing if is_before_the_stop && let Some(why) = check::interruption(&t) => {
+            t.with(why).refuse()
+        }
+        Observation::Nothing => t.perform(Effect::SaveLine),
+        Observation::Done(_) => {
+            saved(t.line());
+            t.advance()
+        }
+        Observation::LineMoved(theirs) => moved(t, *theirs),
+        other if !is_before_the_stop => t.keep_trying(&other.into_trouble()),
+        Observation::Failed(_, fault) if fault.is_permanent() || t.is_overdue() => {
+            let message = format!("The job's line was not written: {fault}");
+            let fix = format!("Let Savegate list, read and create files below {}.", t.line().path);
+            t.with(Finding::error(Code::LineNotWritten, message).with_fix(fix)).refuse()
+        }
+        other => t.held_up(&other.into_trouble()),
+    }
+}
+
+fn moved(mut t: Transition, theirs: Line) -> Decision {
+    let is_before_the_stop = t.attempt.step == Step::ClaimLine;
+    let is_ours = theirs.claim.as_ref().is_some_and(|claim| is_own(t.resource, claim));
+    let last = |line: &Line| line.runs.last().map(|run| (run.job_id.clone(), run.loss));
+    // Another resource's watch may have had something to note.
+    let is_harmless = is_before_the_stop && theirs.claim.is_none() && last(&theirs) == last(t.line());
+    if is_ours || is_harmless {
+        t.line().revision = theirs.revision;
+        return t.perform(Effect::SaveLine);
+    }
+    let message = format!("Another resource or controller has acted on the job, as {} shows.", theirs.path);
+    *t.line() = theirs;
+    if is_before_the_stop {
+        return t.with(Finding::error(Code::CheckInterrupted, message)).refuse();
+    }
+    let savepoint = t.status.savepoint.clone();
+    let t = t.with(Finding::error(Code::AnotherCopyRuns, message));
+    t.fail("Savegate has started nothing, and has let go of the job.", savepoint)
+}
+
+/// Whether this status knows how that attempt went on. One from a backup may not.
+fn is_own(resource: &Resource, claim: &Claim) -> bool {
+    let number = claim.attempt.rsplit_once('-').and_then(|(_, number)| number.parse().ok());
+    number.is_some_and(|n| n <= resource.status.attempts && attempt_id(resource, n) == claim.attempt)
+}
+
+/// The attempt of someone else that is at work on the job.
+pub fn holder<'a>(resource: &Resource, line: &'a Line, now: Timestamp) -> Option<&'a Claim> {
+    line.claim.as_ref().filter(|claim| !is_own(resource, claim) && now < claim.until.0)
+}
+
+/// The status's line, given the newest revision in the bucket.
+pub fn merge(resource: &Resource, ours: Line, theirs: Line) -> Line {
+    let job = |line: &Line| line.current().map(|run| run.job_id.clone());
+    let knows_of_a_loss =
+        ours.unsaved && ours.is_emptied() && !theirs.is_emptied() && job(&ours) == job(&theirs);
+    let is_ahead = match &theirs.claim {
+        Some(claim) => is_own(resource, claim),
+        None => knows_of_a_loss,
+    };
+    match () {
+        () if theirs.revision <= ours.revision => ours,
+        () if is_ahead => Line { revision: theirs.revision, unsaved: true, ..ours },
+        () => theirs,
+    }
+}
+
+/// A write would cut another's attempt short, so none is made while one has the line.
+pub fn is_due(line: &Line) -> bool {
+    line.unsaved && line.claim.is_none() && !line.path.is_empty() && !line.runs.is_empty()
+}
+
+fn saved(line: &mut Line) {
+    (line.revision, line.unsaved) = (line.revision.saturating_add(1), false);
+}
+
+/// Takes in how a write went that nothing waits for, and tells whether the store answered.
+pub fn note_result(resource: &Resource, line: &mut Line, result: Observation) -> bool {
+    let before = line.revision;
+    match result {
+        Observation::Done(Effect::SaveLine) => saved(line),
+        Observation::LineMoved(theirs) => *line = merge(resource, std::mem::take(line), *theirs),
+        _ => {}
+    }
+    line.revision > before
+}
+
+pub fn save_between_attempts(decision: Decision) -> Decision {
+    let status = &decision.status;
+    let is_due = status.attempt.is_none() && status.line.as_ref().is_some_and(is_due);
+    Decision { effect: is_due.then_some(Effect::SaveLine), ..decision }
+}
+
+pub fn saved_between_attempts(resource: &Resource, result: Observation) -> Decision {
+    let mut status = resource.status.clone();
+    let answered = status.line.as_mut().is_some_and(|line| note_result(resource, line, result));
+    let wait = match status.phase {
+        _ if answered => Duration::ZERO,
+        Some(Phase::Pending | Phase::AwaitingApproval) => PENDING_POLL,
+        _ => RETRY_INTERVAL,
+    };
+    Decision::after(wait, status)
+}
