@@ -7,10 +7,11 @@
 //! |---|---|
 //! | `cli` | Arguments, and what people read |
 //! | `controller` | Observe, ask `upgrade`, store the status, perform the one effect |
-//! | `evidence` | The record of an attempt or a recovery, and where it goes |
-//! | `target` | Stop, start and observe, for each way of running Flink |
+//! | `migration` | Opens what an earlier release stored |
+//! | `evidence` | What is kept in the user's bucket: records, and the job's line |
+//! | `platform` | Facts and effects, for each way of running Flink |
 //! | `probe`, `flink`, `storage`, `connector` | Clients: the Java probe, Flink, object stores, Kafka and Iceberg |
-//! | `upgrade` | The protocol of one attempt |
+//! | `upgrade` | The protocol, and the job's line |
 //! | `policy` | What a platform team's rules make of an upgrade |
 //! | `gate` | Whether a version can take over a savepoint |
 //! | `savepoint` | Bytes to types |
@@ -23,6 +24,7 @@ mod controller;
 mod evidence;
 mod flink;
 mod gate;
+mod migration;
 mod platform;
 mod policy;
 mod probe;

@@ -17,7 +17,7 @@ pub struct Upgrade {
     /// The name of the FlinkJobUpgrade. Of one that exists, only what is given here changes
     name: String,
     #[command(flatten)]
-    target: Platform,
+    target: Target,
     /// The job's name on the session cluster [default: NAME]
     #[arg(long, help_heading = "Target")]
     job_name: Option<String>,
@@ -47,7 +47,7 @@ pub struct Upgrade {
 #[derive(clap::Args)]
 #[group(multiple = false)]
 #[command(next_help_heading = "Target")]
-struct Platform {
+struct Target {
     /// The Service of a session cluster, or the URL of its REST API
     #[arg(long, value_name = "SERVICE")]
     session: Option<String>,

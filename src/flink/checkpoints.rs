@@ -2,14 +2,14 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{Error, Flink, JobSummary};
-use crate::api::shorten;
-use crate::api::{Period, SnapshotRef};
+use crate::api::{Period, SnapshotRef, shorten};
+use crate::upgrade::{Completed, Failure, JobHealth};
 
 const LONGEST_TRACE: usize = 16 << 10;
+const RETAINED: &str = "RETAIN_ON_CANCELLATION";
 
 pub(super) fn time(millis: i64) -> Option<Timestamp> {
     Timestamp::from_millisecond(millis).ok()
@@ -82,25 +82,9 @@ impl CheckpointSettings {
         Some(match self.externalization.as_ref()? {
             Externalization { enabled: false, .. } => "NONE",
             Externalization { delete_on_cancellation: true, .. } => "DELETE_ON_CANCELLATION",
-            _ => "RETAIN_ON_CANCELLATION",
+            _ => RETAINED,
         })
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Failure {
-    pub job_id: String,
-    pub at: MicroTime,
-    pub class: String,
-    pub stack_trace: String,
-}
-
-/// A snapshot, and when it was completed or restored.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Completed {
-    pub snapshot: SnapshotRef,
-    pub at: Timestamp,
 }
 
 impl From<Snapshot> for Completed {
@@ -116,31 +100,8 @@ impl Completed {
     }
 }
 
-/// The signs of a job's life.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct JobHealth {
-    pub job_id: String,
-    pub running: bool,
-    /// Whether it takes checkpoints by itself. Asked only of a job that has restored nothing.
-    pub periodic: bool,
-    pub started_at: Timestamp,
-    /// When the job last changed its state.
-    pub changed_at: Timestamp,
-    pub restore: Option<Completed>,
-    /// The checkpoints that Flink remembers, the newest first. A recovery uses no savepoint.
-    pub completed: Vec<Completed>,
-    /// The newest first.
-    pub failures: Vec<Failure>,
-}
-
-impl JobHealth {
-    pub fn newest_checkpoint(&self) -> Option<i64> {
-        self.completed.first()?.snapshot.checkpoint_id
-    }
-}
-
 /// A job can choose a directory of its own, which only its `latest` checkpoint shows.
-pub fn checkpoint_directory(
+pub(super) fn checkpoint_directory(
     job_id: &str,
     latest: Option<&SnapshotRef>,
     clusters: Option<String>,
@@ -150,8 +111,8 @@ pub fn checkpoint_directory(
 }
 
 impl Flink {
-    /// Without its failures, which are long to read.
-    pub async fn health(&self, job: &JobSummary) -> Result<JobHealth, Error> {
+    /// Only what its checkpoint statistics tell, which is quick to ask.
+    pub async fn progress(&self, job: &JobSummary) -> Result<JobHealth, Error> {
         let Statistics { latest, history, .. } =
             self.statistics(&job.id).await?.unwrap_or_default();
         let all = latest.completed.into_iter().chain(history);
@@ -159,15 +120,33 @@ impl Flink {
         let mut completed: Vec<_> = all.map(Completed::from).collect();
         completed.sort_by_key(|it| std::cmp::Reverse(it.snapshot.checkpoint_id));
         completed.dedup();
+        let listed = job.listed();
         Ok(JobHealth {
             job_id: job.id.clone(),
+            name: job.name.clone(),
+            state: listed.state,
             running: job.all_tasks_running(),
-            started_at: time(job.start_time).unwrap_or_default(),
-            changed_at: time(job.last_modification).unwrap_or_default(),
+            started_at: listed.started_at,
+            changed_at: listed.changed_at,
             restore: latest.restored.map(Completed::from),
+            savepoint: latest.savepoint.map(SnapshotRef::from),
             completed,
-            failures: Vec::new(),
-            periodic: false,
+            ..JobHealth::default()
+        })
+    }
+
+    pub async fn health(&self, job: &JobSummary) -> Result<JobHealth, Error> {
+        let id = &job.id;
+        let (progress, failures, settings) =
+            tokio::try_join!(self.progress(job), self.failures(id), self.checkpoint_settings(id))?;
+        let latest = progress.completed.first().map(|it| &it.snapshot);
+        let root = if latest.is_none() { self.settings().await?.checkpoint_root } else { None };
+        Ok(JobHealth {
+            failures,
+            checkpoint_interval: settings.period(),
+            checkpoint_directory: checkpoint_directory(id, latest, root),
+            retains_checkpoints: settings.retention() == Some(RETAINED),
+            ..progress
         })
     }
 
@@ -182,16 +161,6 @@ impl Flink {
     ) -> Result<Option<(SnapshotRef, u64)>, Error> {
         let sized = |it: Snapshot| (it.clone().into(), it.state_size.try_into().unwrap_or(0));
         Ok(self.statistics(id).await?.and_then(|s| s.latest.completed).map(sized))
-    }
-
-    /// Whether the job's checkpoints are there after it has been cancelled.
-    pub async fn retains_checkpoints(&self, id: &str) -> Result<bool, Error> {
-        let retention = self.checkpoint_settings(id).await?.externalization;
-        Ok(retention.is_some_and(|it| it.enabled && !it.delete_on_cancellation))
-    }
-
-    pub async fn has_periodic_checkpoints(&self, id: &str) -> Result<bool, Error> {
-        Ok(self.checkpoint_settings(id).await?.period().is_some())
     }
 
     pub async fn state_backend(&self, id: &str) -> Result<Option<String>, Error> {

@@ -20,6 +20,8 @@ pub struct Settings {
     pub ha_directory: Option<String>,
     /// Whether its scheduler runs a job with fewer slots than it asks for.
     pub adaptive: bool,
+    /// Whether it starts TaskManagers as jobs need them.
+    pub grows: bool,
     /// The JobManager's own temporary directory, new at each start, if it keeps uploads elsewhere.
     pub jobmanager_instance: Option<String>,
 }
@@ -36,6 +38,8 @@ struct Dashboard {
 struct Overview {
     taskmanagers: u32,
     slots_total: u32,
+    #[serde(default)]
+    slots_available: u32,
 }
 
 #[derive(Deserialize)]
@@ -77,6 +81,8 @@ impl Flink {
             .and(first(&["high-availability.storageDir"])),
             jobmanager_instance: first(&["web.upload.dir", "jobmanager.web.upload.dir"])
                 .and(first(&["web.tmpdir"])),
+            grows: first(&["kubernetes.internal.jobmanager.entrypoint.class", "yarn.application.id"]).is_some()
+                || first(&["execution.target"]).is_some_and(|it| it.starts_with("kubernetes-") || it.starts_with("yarn-")),
             adaptive: first(&["scheduler-mode", "jobmanager.scheduler"]).is_some_and(|kind| {
                 ["reactive", "adaptive"].contains(&kind.to_lowercase().as_str())
             }),
@@ -100,6 +106,12 @@ impl Flink {
         }
         let dump: Dump = self.get(&["jobmanager", "thread-dump"]).await?;
         Ok(dump.thread_infos.iter().any(|thread| thread.thread_name == name))
+    }
+
+    /// How many slots are free, and how many there are.
+    pub async fn slots(&self) -> Result<(u32, u32), Error> {
+        let overview: Overview = self.get(&["overview"]).await?;
+        Ok((overview.slots_available, overview.slots_total))
     }
 
     /// How many slots a TaskManager has, if there is one.

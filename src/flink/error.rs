@@ -80,10 +80,11 @@ impl Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::upgrade::{Fault, FaultKind};
 
     fn kind(status: u16, body: &str) -> FaultKind {
         let status = StatusCode::from_u16(status).unwrap();
-        Error::answer("jm:8081".into(), status, body.as_bytes()).into_verdict().kind
+        Fault::of_request(Error::answer("jm:8081".into(), status, body.as_bytes())).kind
     }
 
     #[test]

@@ -9,9 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::checkpoints::{Completed, checkpoint_directory, time};
+use super::checkpoints::{checkpoint_directory, time};
 use super::{Error, Flink};
 use crate::api::Period;
+use crate::upgrade::Completed;
 
 /// Flink answers with the metrics that it has, and only then fetches new ones.
 const METRICS_POLL: Duration = Duration::from_millis(200);
@@ -57,9 +58,14 @@ struct Details {
 }
 
 #[derive(Deserialize)]
-struct Vertex {
-    id: String,
+#[serde(rename_all = "camelCase")]
+pub struct Vertex {
+    pub id: String,
+    #[serde(default)]
     name: String,
+    #[serde(default)]
+    pub parallelism: u32,
+    pub slot_sharing_group_id: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -81,6 +87,10 @@ impl Flink {
     /// Has Flink fetch the job's metrics, so that a later question gets fresh ones.
     pub async fn refresh_metrics(&self, id: &str) {
         let _ = self.get::<serde::de::IgnoredAny>(&["jobs", id]).await;
+    }
+
+    pub async fn vertices(&self, id: &str) -> Result<Vec<Vertex>, Error> {
+        Ok(self.find::<Details>(&["jobs", id]).await?.unwrap_or_default().vertices)
     }
 
     /// If `patient`, it waits a little for metrics that Flink has yet to fetch.

@@ -1,18 +1,14 @@
 //! Observing and cancelling jobs.
 
-use k8s_openapi::jiff::Timestamp;
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::checkpoints::Statistics;
+use super::checkpoints::{Statistics, time};
 use super::text::root_cause;
 use super::{Error, Flink};
 use crate::api::SnapshotRef;
-use crate::upgrade::{Checkpoints, JobState, JobView};
-
-/// How far back failures count towards a restart loop.
-const RECENT_MILLIS: i64 = 120_000;
+use crate::upgrade::{Checkpoints, JobState, JobView, Listed};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct JobSummary {
@@ -22,9 +18,9 @@ pub struct JobSummary {
     state: String,
     tasks: Tasks,
     #[serde(default, rename = "start-time")]
-    pub(super) start_time: i64,
+    start_time: i64,
     #[serde(default, rename = "last-modification")]
-    pub(super) last_modification: i64,
+    last_modification: i64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -48,13 +44,14 @@ impl JobSummary {
         self.tasks.running > 0 || self.tasks.finished > 0
     }
 
-    /// One failure that the job has got over is no loop, unless it has never done better.
-    fn is_in_restart_loop(&self, failures: &[i64], checkpoint: Option<i64>, now: i64) -> bool {
-        let recent = now.saturating_sub(RECENT_MILLIS);
-        let since = recent.max(checkpoint.unwrap_or(recent));
-        let tolerated = usize::from(checkpoint.is_some() || self.start_time < recent);
-        let restarting = !failures.is_empty() && !self.all_tasks_running();
-        restarting || failures.iter().filter(|time| **time > since).count() > tolerated
+    pub fn listed(&self) -> Listed<'_> {
+        Listed {
+            id: &self.id,
+            name: &self.name,
+            state: self.state(),
+            started_at: time(self.start_time).unwrap_or_default(),
+            changed_at: time(self.last_modification).unwrap_or_default(),
+        }
     }
 
     pub fn all_tasks_running(&self) -> bool {
@@ -97,14 +94,9 @@ impl Flink {
     pub async fn job(&self, id: &str) -> Result<JobView, Error> {
         let summary = self.jobs().await?.into_iter().find(|job| job.id == id);
         let mut view = JobView {
-            state: JobState::Missing,
             name: summary.as_ref().map(|job| job.name.clone()),
             all_tasks_running: summary.as_ref().is_some_and(JobSummary::all_tasks_running),
-            restarts: 0,
-            trouble: None,
-            checkpoints: None,
-            needs_workers: false,
-            revivable: false,
+            ..JobView::default()
         };
         // The overview leaves out a job whose JobMaster is slow to answer.
         view.state = match &summary {
@@ -133,34 +125,8 @@ impl Flink {
         Ok(view)
     }
 
-    pub async fn is_failing(&self, job: &JobSummary, now: Timestamp) -> Result<bool, Error> {
-        let (failures, checkpoint) =
-            tokio::try_join!(self.failures(&job.id), self.last_checkpoint(&job.id))?;
-        let failures: Vec<_> = failures.iter().map(|it| it.at.0.as_millisecond()).collect();
-        let checkpoint = checkpoint.and_then(|checkpoint| checkpoint.taken_at);
-        let checkpoint = checkpoint.map(|time| time.0.as_millisecond());
-        Ok(job.is_in_restart_loop(&failures, checkpoint, now.as_millisecond()))
-    }
-
     pub async fn cancel(&self, id: &str) -> Result<(), Error> {
         let request = self.request(Method::PATCH, &["jobs", id]).query(&[("mode", "cancel")]);
         self.send::<IgnoredAny>(request).await.map(drop)
     }
-}
-
-#[test]
-fn a_job_that_got_over_one_failure_is_not_failing() {
-    let now = 10_000_000;
-    let failing = |start_time, running, failures: &[i64], checkpoint| {
-        let tasks = Tasks { total: 1, running, finished: 0 };
-        let (id, name, state) = (String::new(), String::new(), "RUNNING".to_owned());
-        JobSummary { id, name, state, tasks, start_time, last_modification: 0 }
-            .is_in_restart_loop(failures, checkpoint, now)
-    };
-    assert!(!failing(0, 1, &[now - 100_000], None));
-    assert!(!failing(0, 1, &[now - 9000, now - 8000], Some(now - 5000)));
-    assert!(!failing(0, 0, &[], None), "it is starting");
-    assert!(failing(0, 1, &[now - 9000, now - 8000], Some(now - 50_000)));
-    assert!(failing(0, 0, &[now - 500_000], None));
-    assert!(failing(now - 5000, 1, &[now - 2000], None));
 }

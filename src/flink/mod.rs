@@ -15,9 +15,6 @@ use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-#[cfg(test)]
-pub use checkpoints::Completed;
-pub use checkpoints::{Failure, JobHealth, checkpoint_directory};
 pub use error::Error;
 pub use facts::JobFacts;
 pub use jars::{Jar, Submission};

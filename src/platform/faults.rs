@@ -16,7 +16,11 @@ impl Fault {
             ErrorKind::NotAllowed => (FaultKind::Permanent, Code::NotAllowed),
             ErrorKind::Checksum => (FaultKind::Permanent, Code::ChecksumMismatch),
             ErrorKind::Denied => (FaultKind::Permanent, Code::StoreDenied),
-            ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::Unsound => {
+            // Such as a throttled login. It says nothing about the snapshot.
+            ErrorKind::Rejected if permanent == Code::SavepointUnsound => {
+                (FaultKind::Permanent, Code::StoreDenied)
+            }
+            ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::Unsound | ErrorKind::Rejected => {
                 (FaultKind::Permanent, permanent)
             }
         };

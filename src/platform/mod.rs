@@ -18,8 +18,10 @@ mod uploads;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use k8s_openapi::jiff::Timestamp;
 
 pub use application::difference;
 pub use faults::ask_kubernetes;
@@ -29,64 +31,114 @@ use crate::flink::Flink;
 use crate::gate::Report;
 use crate::probe::SavedHeaders;
 use crate::storage::Storage;
-use crate::upgrade::{Code, Digest, Fault, JobState, JobView, Readiness, Search, StopView, Survey};
+use crate::upgrade::{
+    Code, Digest, Fault, JobView, Launch, Newcomer, Readiness, Search, Sighting, StopQuestion,
+    StopView, Survey,
+};
 
-/// Every method can be repeated, and works from the stored attempt alone.
+pub struct ProbeOrder<'a> {
+    pub saved: &'a SavedHeaders,
+    /// How long its pod may take to start.
+    pub timeout: Duration,
+    /// A job is down meanwhile, so it waits for no other probe.
+    pub is_urgent: bool,
+}
+
+/// What the attempt expects a platform that chooses job IDs to show.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expected {
+    AnyNewJob,
+    TheStartedJob,
+    NoNewJob,
+}
+
+/// A platform reports facts and carries out effects. It reads no step, and holds no clock. Every
+/// method can be repeated, and those with a default are for what only some platforms can do.
 #[async_trait]
 pub trait Platform: Send + Sync {
     fn flink(&self) -> Result<&Flink, Fault>;
 
     async fn survey(&self, spec: &Spec, search: &Search) -> Result<Survey, Fault>;
 
-    /// What someone else has done to the job during the attempt, for a target that can tell.
-    async fn interference(&self, _: &Attempt) -> Result<Option<Finding>, Fault> {
+    /// The part of a survey that the watch needs.
+    async fn sight(&self, search: &Search) -> Result<Sighting, Fault>;
+
+    /// What someone else has done to the target during the attempt.
+    async fn interference(&self, _: &Attempt, _: Expected) -> Result<Option<Finding>, Fault> {
         Ok(None)
     }
+
+    /// The jobs that someone else may have started as a copy of ours.
+    async fn newcomers(&self, attempt: &Attempt, name: &str) -> Result<Vec<Newcomer>, Fault>;
+
+    /// How many slots the new version would find, if that is known and will not grow.
+    async fn slots(&self, attempt: &Attempt) -> Result<Option<u32>, Fault>;
 
     /// Brings a version to where it will run.
     async fn fetch(&self, attempt: &Attempt, role: Role) -> Result<Digest, Fault>;
 
     /// Runs the probe. There is no report on an old version that is not known.
-    async fn describe(
-        &self,
-        attempt: &Attempt,
-        role: Role,
-        saved: &SavedHeaders,
-    ) -> Result<Option<Report>, Fault>;
+    async fn describe(&self, attempt: &Attempt, role: Role, order: &ProbeOrder<'_>) -> Result<Option<Report>, Fault>;
 
     /// Creates what is missing of the pods that wait for the savepoint.
     async fn start_standby(&self, _: &Attempt) -> Result<(), Fault> {
         Ok(())
     }
 
-    async fn observe_standby(&self, _: &Attempt) -> Result<Readiness, Fault> {
+    /// How those pods are, `waited` after they were asked for.
+    async fn observe_standby_pods(&self, _: &Attempt, _waited: Duration) -> Result<Readiness, Fault> {
         Ok(Readiness::Failed("This kind of target has none.".into()))
+    }
+
+    /// How Flink is, in a standby whose pods all run.
+    async fn observe_standby_flink(&self, _: &Attempt, _now: Timestamp) -> Result<Readiness, Fault> {
+        Ok(Readiness::Ready)
     }
 
     async fn dismiss_standby(&self, _: &Attempt) -> Result<(), Fault> {
         Ok(())
     }
 
-    async fn observe_stop(&self, attempt: &Attempt) -> Result<StopView, Fault>;
-
-    /// Takes away whatever could bring an ended job back.
-    async fn retire(&self, attempt: &Attempt) -> Result<(), Fault>;
-
-    async fn is_retired(&self, attempt: &Attempt) -> Result<bool, Fault>;
-
-    /// The ID of the started job, for a target that chooses its own.
-    fn chosen_job_id(&self, _: &Attempt) -> Option<String> {
-        None
+    async fn release_standby(&self, _: &Attempt, _savepoint: &str) -> Result<(), Fault> {
+        Ok(())
     }
 
-    /// The state of the job to start, and whether the target would remember having started it.
-    async fn observe_start(&self, attempt: &Attempt) -> Result<(JobState, bool), Fault>;
+    async fn hand_over(&self, _: &Attempt, _savepoint: &str) -> Result<(), Fault> {
+        Ok(())
+    }
 
-    async fn start(&self, attempt: &Attempt, savepoint: &str) -> Result<(), Fault>;
+    async fn observe_stop(&self, attempt: &Attempt, question: StopQuestion) -> Result<StopView, Fault>;
 
+    async fn fence_task_managers(&self, _: &Attempt) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Takes away whatever could bring an ended job back.
+    async fn fence(&self, _: &Attempt) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn is_fenced(&self, _: &Attempt) -> Result<bool, Fault> {
+        Ok(true)
+    }
+
+    /// `sent_after` is when the first request for the start could have left, if one has.
+    async fn observe_launch(&self, attempt: &Attempt, sent_after: Option<Timestamp>) -> Result<Launch, Fault>;
+
+    /// `is_repeat` is whether an earlier request may have arrived.
+    async fn start(&self, attempt: &Attempt, savepoint: &str, is_repeat: bool) -> Result<(), Fault>;
+
+    async fn start_task_managers(&self, _: &Attempt, _savepoint: &str) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// The job of the version in the current role.
     async fn observe_job(&self, attempt: &Attempt) -> Result<JobView, Fault>;
 
-    async fn cancel(&self, attempt: &Attempt) -> Result<(), Fault>;
+    async fn cancel(&self, attempt: &Attempt, job_id: &str) -> Result<(), Fault>;
+
+    /// A job that is to be cancelled: the started one, or the one that was found.
+    async fn observe_cancel(&self, attempt: &Attempt, job_id: &str) -> Result<JobView, Fault>;
 
     /// The last lines of a JobManager that is the job's own, or of its container's run before.
     async fn log_tail(&self, _previous_run: bool) -> Result<Option<String>, Fault> {

@@ -156,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_lasting_wait_is_a_dead_end() {
+    fn only_a_permanent_wait_is_a_dead_end() {
         let waiting = |reason: &str| {
             let container = json!({"name": "fetch", "state": {"waiting": {"reason": reason}}});
             let pod = json!({"status": {"initContainerStatuses": [container]}});

@@ -1,128 +1,130 @@
 //! What every target learns about a running job from Flink and the store.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use crate::api::{Attempt, Cluster, Finding, Rehearsal, SnapshotRef, Spec, Version};
-use crate::flink::{self, Failure, Flink, JobSummary};
+use crate::api::{Attempt, Cluster, Purpose, Rehearsal, SnapshotRef, Version};
+use crate::flink::{Flink, JobSummary};
 use crate::probe::{Request, SavedHeaders};
 use crate::storage::{Depth, ErrorKind, Location, Storage};
 use crate::upgrade::{
-    Code, Fault, FoundJob, JobState, Operation, Revival, Search, StopView, Survey,
+    self, Checkpoints, Code, Fault, JobState, JobView, Newcomer, Operation, Search, Sighting,
+    StopView, Survey,
 };
 
 /// Between the store and the controller.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
+/// Each takes a request while the job is down.
+const MOST_NEWCOMERS: usize = 32;
 
-pub async fn survey(flink: &Flink, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
+pub async fn survey(flink: &Flink, search: &Search) -> Result<Survey, Fault> {
     let (settings, jobs) = tokio::try_join!(flink.settings(), flink.jobs())?;
-    let mut state_backend = settings.state_backend;
-    let (mut findings, mut checkpoint_directory) = (Vec::new(), None);
-    let job = match pick(&jobs, search)? {
-        None => {
-            // The overview leaves out a job whose JobMaster is slow to answer.
-            for id in &search.ids {
-                if flink.job_state(id).await?.is_active() {
-                    let message = format!("Job {id} is there, and its JobMaster does not answer.");
-                    return Err(Fault::transient(Code::FlinkUnreachable, message));
-                }
-            }
-            Err(describe_absence(&jobs, search))
-        }
-        Some(job) => {
-            state_backend = flink.state_backend(&job.id).await?.or(state_backend);
-            let (latest, root) = (flink.last_checkpoint(&job.id).await?, settings.checkpoint_root);
-            checkpoint_directory = flink::checkpoint_directory(&job.id, latest.as_ref(), root);
-            flink.refresh_metrics(&job.id).await;
-            findings.extend(keeps_restarting(&flink.failures(&job.id).await?));
-            let failing =
-                spec.restore_from.is_some() && flink.is_failing(job, Timestamp::now()).await?;
-            let (id, name) = (job.id.clone(), job.name.clone());
-            Ok(FoundJob { id, name, running: job.all_tasks_running(), failing })
-        }
+    let sighting = sight_among(flink, &jobs, search).await?;
+    let (job, mut state_backend) = (sighting.job.as_ref().ok(), settings.state_backend);
+    if let Some(job) = job {
+        state_backend = flink.state_backend(&job.job_id).await?.or(state_backend);
+        flink.refresh_metrics(&job.job_id).await;
+    }
+    let name = job.map(|job| &job.name).or(search.names.first()).or(search.ids.first());
+    let claim = format!("{} {}", flink.address(), name.map_or("", String::as_str));
+    let cluster = Cluster {
+        flink_version: settings.flink_version,
+        state_backend: state_backend.unwrap_or_default(),
+        checkpoint_directory: job.and_then(|job| job.checkpoint_directory.clone()),
+        jobmanager_instance: settings.jobmanager_instance,
+        cache_time: settings.cache_time,
+        newcomers_after: jobs.iter().map(|job| job.listed().started_at).max().map(MicroTime),
+        workloads: None,
     };
-    let name = job.as_ref().map(|job| &job.name).ok().or(search.names.first());
     Ok(Survey {
-        claim: format!(
-            "{} {}",
-            flink.address(),
-            name.or(search.ids.first()).map_or("", String::as_str)
-        ),
-        cluster: Cluster {
-            flink_version: settings.flink_version,
-            state_backend: state_backend.unwrap_or_default(),
-            checkpoint_directory,
-            jobmanager_instance: settings.jobmanager_instance,
-            cache_time: settings.cache_time,
-            workloads: None,
-        },
-        revision: None,
-        bounds: Vec::new(),
-        latest: None,
+        claim,
         savepoint_directory: settings.savepoint_directory,
-        job,
-        matches_target: None,
-        started_elsewhere: None,
-        busy_with: None,
-        findings,
+        high_availability: settings.high_availability,
+        ..Survey::new(cluster, sighting)
     })
 }
 
-fn keeps_restarting(failures: &[Failure]) -> Option<Finding> {
-    let now = Timestamp::now();
-    let recent = failures.iter().filter(|it| now.duration_since(it.at.0).as_hours() < 1).count();
-    (recent >= 3).then(|| {
-        let message = format!("The running job has failed {recent} times in the last hour.");
-        Finding::warning(Code::KeepsRestarting, message)
-            .with_fix("`savegate history` shows why. An upgrade may not be the cure.")
-    })
+pub async fn sight(flink: &Flink, search: &Search) -> Result<Sighting, Fault> {
+    sight_among(flink, &flink.jobs().await?, search).await
 }
 
-fn pick<'a>(jobs: &'a [JobSummary], search: &Search) -> Result<Option<&'a JobSummary>, Fault> {
-    let active = || jobs.iter().filter(|job| job.state().is_active());
-    if let Some(job) = search.ids.iter().find_map(|id| active().find(|job| job.id == *id)) {
-        return Ok(Some(job));
-    }
-    for name in &search.names {
-        match active().filter(|job| job.name == *name).collect::<Vec<_>>()[..] {
-            [] => {}
-            [job] => return Ok(Some(job)),
-            ref several => {
-                let mut ids: Vec<_> = several.iter().map(|job| job.id.as_str()).collect();
-                ids.sort_unstable();
-                return Err(Fault::permanent(
-                    Code::AmbiguousJob,
-                    format!("{} jobs are named {name:?}: {}.", ids.len(), ids.join(", ")),
-                    "Name one of them with jobId in place of jobName.",
-                ));
-            }
+async fn sight_among(flink: &Flink, jobs: &[JobSummary], search: &Search) -> Result<Sighting, Fault> {
+    let listed: Vec<_> = jobs.iter().map(JobSummary::listed).collect();
+    let picked = search.pick(&listed)?.map(|index| &jobs[index]);
+    let is_found = picked.as_ref().is_ok_and(|job| search.ids.contains(&job.id));
+    // The overview leaves out a job whose JobMaster is slow to answer.
+    for id in search.ids.iter().filter(|id| !is_found && jobs.iter().all(|job| job.id != **id)) {
+        if flink.job_state(id).await?.is_active() {
+            let message = format!("Job {id} is there, and its JobMaster does not answer.");
+            return Err(Fault::transient(Code::FlinkUnreachable, message));
         }
     }
-    Ok(None)
+    let is_other = |job: &&JobSummary| !picked.as_ref().is_ok_and(|it| it.id == job.id);
+    let is_namesake = |job: &&JobSummary| picked.as_ref().is_ok_and(|it| it.name == job.name);
+    let namesakes = jobs.iter().filter(is_other).filter(is_namesake).filter(|it| it.state().is_active());
+    let mut namesakes: Vec<_> = namesakes.map(|job| job.id.clone()).collect();
+    namesakes.sort_unstable();
+    let last_run = match jobs.iter().filter(is_other).find(|it| Some(&it.id) == search.last_run.as_ref()) {
+        Some(job) => Some(flink.health(job).await?),
+        None => None,
+    };
+    let job = match picked {
+        Ok(job) => Ok(flink.health(job).await?),
+        Err(why) => Err(why),
+    };
+    Ok(Sighting { job, last_run, namesakes })
 }
 
-fn describe_absence(jobs: &[JobSummary], search: &Search) -> String {
-    let ids = search.ids.iter().map(|id| format!("the ID {id}"));
-    let names = search.names.iter().map(|name| format!("the name {name:?}"));
-    let wanted = ids.chain(names).collect::<Vec<_>>().join(" or ");
-    let ended =
-        jobs.iter().any(|job| search.ids.contains(&job.id) || search.names.contains(&job.name));
-    format!("No running job has {wanted}{}.", if ended { "; one that did has ended" } else { "" })
+pub async fn newcomers(flink: &Flink, attempt: &Attempt, name: &str) -> Result<Vec<Newcomer>, Fault> {
+    let mut jobs = flink.jobs().await?;
+    jobs.retain(|job| upgrade::may_be_a_copy(attempt, &job.listed()));
+    jobs.sort_by_key(|job| std::cmp::Reverse((job.name == name, job.listed().started_at)));
+    jobs.truncate(MOST_NEWCOMERS);
+    let ask = async |job: JobSummary| {
+        let restored = flink.progress(&job).await?.restore.map(|it| it.snapshot);
+        Ok::<_, Fault>(Newcomer { id: job.id, name: job.name, restored })
+    };
+    futures::future::try_join_all(jobs.into_iter().map(ask)).await
 }
 
-pub async fn observe_stop(
-    flink: &Flink,
-    storage: &Storage,
-    attempt: &Attempt,
-) -> Result<StopView, Fault> {
-    let job_id = attempt.subject_job_id();
+/// On a session cluster: the slots that are free, and those that the found job gives up.
+pub async fn shared_slots(flink: &Flink, attempt: &Attempt) -> Result<Option<u32>, Fault> {
+    let (settings, (free, all)) = tokio::try_join!(flink.settings(), flink.slots())?;
+    let mut groups = BTreeMap::new();
+    if let Some(job_id) = &attempt.old_job_id {
+        for vertex in flink.vertices(job_id).await? {
+            let slots: &mut u32 = groups.entry(vertex.slot_sharing_group_id.unwrap_or(vertex.id)).or_default();
+            *slots = vertex.parallelism.max(*slots);
+        }
+    }
+    // The adaptive scheduler makes do with what there is.
+    let slots = groups.into_values().fold(free, u32::saturating_add).min(all);
+    Ok((!settings.grows && !settings.adaptive).then_some(slots))
+}
+
+/// A job that is cancelled while a new leader recovers it, or while the adaptive scheduler waits
+/// for slots, shows no history, whatever it did.
+pub async fn job(flink: &Flink, id: &str) -> Result<JobView, Fault> {
+    let mut view = flink.job(id).await?;
+    let is_blank = |it: &Checkpoints| it.restored.is_none() && it.completed.is_none();
+    if view.state == JobState::Cancelled && view.checkpoints.as_ref().is_some_and(is_blank) {
+        let settings = flink.settings().await?;
+        view.checkpoints.take_if(|_| settings.high_availability || settings.adaptive);
+    }
+    Ok(view)
+}
+
+pub async fn observe_stop(flink: &Flink, storage: &Storage, attempt: &Attempt) -> Result<StopView, Fault> {
+    let job_id = attempt.found_job_id();
     // In this order, a job that is running after a failed stop really has run on.
     let operation = flink.operation(job_id, &attempt.stop_trigger_id).await?;
     let job = flink.job_state(job_id).await?;
     stop_view(flink, storage, attempt, job, operation).await
 }
 
-/// Completes the view of a stop with what an ended job has left behind.
+/// Completes the view of a stop with how the job is, or with what it has left behind.
 pub async fn stop_view(
     flink: &Flink,
     storage: &Storage,
@@ -130,20 +132,18 @@ pub async fn stop_view(
     job: JobState,
     operation: Operation,
 ) -> Result<StopView, Fault> {
-    let mut view = StopView {
-        job,
-        operation,
-        written: None,
-        last_checkpoint: Ok(None),
-        revivable: false,
-        revival: Revival::No,
-    };
+    let (mut view, job_id) = (StopView::new(job, operation), attempt.found_job_id());
     if job.is_active() {
+        if matches!(view.operation, Operation::Unknown | Operation::Failed(_))
+            && let Some(job) = flink.jobs().await?.iter().find(|job| job.id == job_id)
+        {
+            view.health = Some(flink.health(job).await?);
+        }
         return Ok(view);
     }
     view.last_checkpoint = match job {
         JobState::Missing => checkpoint_left_behind(storage, attempt).await,
-        _ => Ok(flink.last_checkpoint(attempt.subject_job_id()).await?),
+        _ => Ok(flink.last_checkpoint(job_id).await?),
     };
     if !matches!((job, &view.operation), (JobState::Finished, Operation::Completed(_))) {
         view.written = written_savepoint(storage, attempt).await?;
@@ -206,7 +206,7 @@ pub fn probe_request(attempt: &Attempt, version: &Version, saved: &SavedHeaders)
         args: version.arguments().to_vec(),
         parallelism: version.parallelism,
         configuration: version.configuration(),
-        rehearse: attempt.inputs.rehearsal == Rehearsal::Enabled,
+        rehearse: attempt.inputs.rehearsal == Rehearsal::Enabled && attempt.purpose != Purpose::Adopt,
         timeout: attempt
             .inputs
             .savepoint

@@ -1,15 +1,16 @@
 //! A job on a session cluster, through Flink's REST API alone.
 
 use async_trait::async_trait;
+use k8s_openapi::jiff::Timestamp;
 
 use super::uploads::{Staged, Uploads};
-use super::{Platform, Platforms, running};
+use super::{Platform, Platforms, ProbeOrder, running};
 use crate::api::{Attempt, Role, SessionTarget, Spec, Version};
 use crate::flink::{Flink, Submission};
 use crate::gate::Report;
-use crate::probe::SavedHeaders;
 use crate::upgrade::{
-    Checkpoints, Code, Digest, Fault, JobState, JobView, Search, StopView, Survey,
+    Code, Digest, Fault, JobState, JobView, Launch, Newcomer, Search, Sighting, StopQuestion,
+    StopView, Survey,
 };
 
 pub struct Session {
@@ -47,7 +48,7 @@ impl Session {
         Ok(known(old).await? || known(&attempt.new_job_id).await?)
     }
 
-    async fn stage_current(&self, attempt: &Attempt) -> Result<(Staged, Version), Fault> {
+    async fn stage_current(&self, attempt: &Attempt, is_repeat: bool) -> Result<(Staged, Version), Fault> {
         let version = attempt.version(attempt.role).ok_or_else(|| {
             Fault::permanent(
                 Code::NoPreviousVersion,
@@ -57,15 +58,15 @@ impl Session {
         })?;
         // Before the upload, since uploads may be all that shows a restart. And after it, since a
         // jar's ID is good only for the JobManager that then answers.
-        self.check_repeat(attempt).await?;
+        self.check_repeat(attempt, is_repeat).await?;
         let staged = self.uploads().stage(attempt, version).await?;
-        self.check_repeat(attempt).await?;
+        self.check_repeat(attempt, is_repeat).await?;
         Ok((staged, version.clone()))
     }
 
     /// A JobManager that has restarted would not know a second submission for a duplicate.
-    async fn check_repeat(&self, attempt: &Attempt) -> Result<(), Fault> {
-        if attempt.progress.unanswered <= 1 || self.has_kept_its_memory(attempt).await? {
+    async fn check_repeat(&self, attempt: &Attempt, is_repeat: bool) -> Result<(), Fault> {
+        if !is_repeat || self.has_kept_its_memory(attempt).await? {
             return Ok(());
         }
         Err(Fault::transient(Code::HistoryLost, "The cluster has lost its jobs."))
@@ -78,8 +79,20 @@ impl Platform for Session {
         Ok(&self.flink)
     }
 
-    async fn survey(&self, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
-        running::survey(&self.flink, spec, search).await
+    async fn survey(&self, _: &Spec, search: &Search) -> Result<Survey, Fault> {
+        running::survey(&self.flink, search).await
+    }
+
+    async fn sight(&self, search: &Search) -> Result<Sighting, Fault> {
+        running::sight(&self.flink, search).await
+    }
+
+    async fn newcomers(&self, attempt: &Attempt, name: &str) -> Result<Vec<Newcomer>, Fault> {
+        running::newcomers(&self.flink, attempt, name).await
+    }
+
+    async fn slots(&self, attempt: &Attempt) -> Result<Option<u32>, Fault> {
+        running::shared_slots(&self.flink, attempt).await
     }
 
     async fn fetch(&self, attempt: &Attempt, role: Role) -> Result<Digest, Fault> {
@@ -91,34 +104,28 @@ impl Platform for Session {
         &self,
         attempt: &Attempt,
         role: Role,
-        saved: &SavedHeaders,
+        order: &ProbeOrder<'_>,
     ) -> Result<Option<Report>, Fault> {
         let Some(version) = attempt.version(role) else { return Ok(None) };
-        Ok(Some(self.uploads().describe(attempt, version, saved).await?))
+        Ok(Some(self.uploads().describe(attempt, version, order).await?))
     }
 
-    async fn observe_stop(&self, attempt: &Attempt) -> Result<StopView, Fault> {
+    async fn observe_stop(&self, attempt: &Attempt, _: StopQuestion) -> Result<StopView, Fault> {
         running::observe_stop(&self.flink, &self.platforms.storage, attempt).await
     }
 
-    /// Nothing brings an ended job back to a session cluster.
-    async fn retire(&self, _: &Attempt) -> Result<(), Fault> {
-        Ok(())
+    async fn observe_launch(&self, attempt: &Attempt, sent_after: Option<Timestamp>) -> Result<Launch, Fault> {
+        Ok(match self.flink.job_state(attempt.job_id()).await? {
+            JobState::Missing if sent_after.is_some() && !self.has_kept_its_memory(attempt).await? => {
+                Launch::Forgotten
+            }
+            JobState::Missing => Launch::NotStarted,
+            _ => Launch::Started(attempt.job_id().to_owned()),
+        })
     }
 
-    async fn is_retired(&self, _: &Attempt) -> Result<bool, Fault> {
-        Ok(true)
-    }
-
-    async fn observe_start(&self, attempt: &Attempt) -> Result<(JobState, bool), Fault> {
-        let job = self.flink.job_state(attempt.job_id()).await?;
-        let in_doubt = job == JobState::Missing && attempt.progress.unanswered > 0;
-        let remembers = !in_doubt || self.has_kept_its_memory(attempt).await?;
-        Ok((job, remembers))
-    }
-
-    async fn start(&self, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
-        let (staged, version) = self.stage_current(attempt).await.map_err(Fault::before_sending)?;
+    async fn start(&self, attempt: &Attempt, savepoint: &str, is_repeat: bool) -> Result<(), Fault> {
+        let (staged, version) = self.stage_current(attempt, is_repeat).await.map_err(Fault::before_sending)?;
         let submission = Submission {
             jar_id: &staged.id,
             job_id: attempt.job_id(),
@@ -130,21 +137,15 @@ impl Platform for Session {
     }
 
     async fn observe_job(&self, attempt: &Attempt) -> Result<JobView, Fault> {
-        let mut view = self.flink.job(attempt.subject_job_id()).await?;
-        // A job that is cancelled while a new leader recovers it shows no history, whatever it did.
-        let blank =
-            |history: &Checkpoints| history.restored.is_none() && history.completed.is_none();
-        if view.state == JobState::Cancelled
-            && view.checkpoints.as_ref().is_some_and(blank)
-            && self.flink.settings().await?.high_availability
-        {
-            view.checkpoints = None;
-        }
-        Ok(view)
+        running::job(&self.flink, attempt.job_id()).await
     }
 
-    async fn cancel(&self, attempt: &Attempt) -> Result<(), Fault> {
-        Ok(self.flink.cancel(attempt.subject_job_id()).await?)
+    async fn cancel(&self, _: &Attempt, job_id: &str) -> Result<(), Fault> {
+        Ok(self.flink.cancel(job_id).await?)
+    }
+
+    async fn observe_cancel(&self, _: &Attempt, job_id: &str) -> Result<JobView, Fault> {
+        running::job(&self.flink, job_id).await
     }
 
     async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use reqwest::multipart::Part;
 
-use super::{Platforms, running};
+use super::{Platforms, ProbeOrder, running};
 use crate::api::{Attempt, Version};
 use crate::flink::{Flink, Jar};
 use crate::gate::Report;
-use crate::probe::{self, SavedHeaders};
+use crate::probe;
 use crate::storage::Location;
 use crate::upgrade::{Code, Fault};
 
@@ -69,7 +69,7 @@ impl Uploads<'_> {
         &self,
         attempt: &Attempt,
         version: &Version,
-        saved: &SavedHeaders,
+        order: &ProbeOrder<'_>,
     ) -> Result<Report, Fault> {
         let staged = self.stage(attempt, version).await?;
         let name = format!("{}probe.jar", upload_prefix(attempt));
@@ -77,10 +77,10 @@ impl Uploads<'_> {
         let (directory, probe_id) = split_upload(&probe_path);
         let request = probe::Request {
             jar: Some(format!("{directory}/{}", staged.id)),
-            ..running::probe_request(attempt, version, saved)
+            ..running::probe_request(attempt, version, order.saved)
         };
         let turn = self.platforms.probe_turn(self.flink);
-        let _turn = turn.lock().await;
+        let _turn = if order.is_urgent { None } else { Some(turn.lock().await) };
         let (args, deadline) = (request.session_args(), request.timeout + PROBE_MARGIN);
         let plan = self.flink.plan(probe_id, probe::SESSION_ENTRY_CLASS, &args, deadline).await;
         if let Err(error) = self.flink.delete_jar(probe_id).await {

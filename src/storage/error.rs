@@ -26,6 +26,8 @@ pub enum ErrorKind {
     /// The snapshot is there, and cannot be restored.
     Unsound,
     Checksum,
+    /// The server turned the request down, and gave no reason that is known here.
+    Rejected,
     /// The only kind that may pass by itself.
     Unreachable,
 }
@@ -94,7 +96,7 @@ impl Error {
             (401 | 403, _) | (400, Some("ExpiredToken" | "InvalidToken")) => ErrorKind::Denied,
             (404 | 410, _) => ErrorKind::NotFound,
             (408 | 429 | 500.., _) | (400, Some("RequestTimeout")) => ErrorKind::Unreachable,
-            _ => ErrorKind::Invalid,
+            _ => ErrorKind::Rejected,
         };
         let code = code.map(|code| format!(", {code}")).unwrap_or_default();
         let cause = match kind {

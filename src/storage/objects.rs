@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use futures::{StreamExt, TryStreamExt};
-use object_store::ObjectStoreExt;
+use object_store::{ObjectStoreExt, PutMode};
 
 use super::location::Store;
 use super::read::{blocking, key, within_deadline};
@@ -78,6 +78,22 @@ impl Storage {
         within_deadline(file, write).await.map_err(|error| error.on_trying_to("write"))
     }
 
+    /// Writes the file unless there is one, and tells whether it did.
+    pub async fn create_file(&self, file: &Location, bytes: Vec<u8>) -> Result<bool, Error> {
+        self.access.check(file)?;
+        let create = async {
+            if file.store() == Store::File {
+                return on_disk(file, move |path| create(path, &bytes)).await;
+            }
+            let bucket = self.clients.bucket(file)?;
+            match bucket.put_opts(&key(file)?, bytes.into(), PutMode::Create.into()).await {
+                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                other => other.map(|_| true).map_err(|error| Error::from_client(file, &error)),
+            }
+        };
+        within_deadline(file, create).await.map_err(|error| error.on_trying_to("write"))
+    }
+
     pub async fn delete_file(&self, file: &Location) -> Result<(), Error> {
         self.access.check(file)?;
         let delete = async {
@@ -116,15 +132,26 @@ fn unless_gone(outcome: Result<(), Error>) -> Result<(), Error> {
     }
 }
 
-async fn on_disk(
+async fn on_disk<T: Send + 'static>(
     location: &Location,
-    work: impl FnOnce(&Path) -> io::Result<()> + Send + 'static,
-) -> Result<(), Error> {
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> Result<T, Error> {
     blocking(location, |it| work(it.path().as_ref()).map_err(|error| Error::from_io(it, &error)))
         .await
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    Ok(draft(path, bytes)?.persist(path).map(drop)?)
+}
+
+fn create(path: &Path, bytes: &[u8]) -> io::Result<bool> {
+    match draft(path, bytes)?.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        other => Ok(other.map(|_| true)?),
+    }
+}
+
+fn draft(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     use std::os::unix::fs::PermissionsExt;
     let directory = path.parent().unwrap_or(path);
     fs::create_dir_all(directory)?;
@@ -132,5 +159,5 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(directory)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
-    Ok(file.persist(path).map(drop)?)
+    Ok(file)
 }

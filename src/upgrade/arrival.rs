@@ -1,11 +1,11 @@
 //! What a survey shows of the job: whether it is ours, and whether it still has its state.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::follow::{came_back, follow, found, note_snapshots};
 use super::health::{Continuity, continuity};
 use super::intent::Condition;
-use super::{Code, Resource, Survey, accept, report, site};
+use super::{Code, JobHealth, Resource, Survey, accept, report, site};
 use crate::api::{Finding, FollowedJob, Line, Origin, RecoveryKind, Run, Spec, Stage, Status};
 
 pub struct Arrival {
@@ -62,6 +62,7 @@ impl Arrival {
             _ => {}
         }
         report::mirror(status);
+        status.findings.extend(job.and_then(|job| keeps_restarting(job, now)));
         let line = status.line.get_or_insert_default();
         let is_consented = || {
             let mut accepts = inputs.accept.clone();
@@ -131,6 +132,15 @@ pub fn emptied(line: &Line, job_id: &str) -> Finding {
     let known = line.last_verified().map(|it| format!(", or restoreFrom.path to {}", it.path));
     let fix = format!("To bring the state back, set restoreFrom.latest{}.", known.unwrap_or_default());
     Finding::error(Code::CameBackEmpty, message).with_fix(fix)
+}
+
+fn keeps_restarting(job: &JobHealth, now: Timestamp) -> Option<Finding> {
+    let recent = job.failures_after(now - SignedDuration::from_hours(1)).count();
+    (recent >= 3).then(|| {
+        let message = format!("The running job has failed {recent} times in the last hour.");
+        Finding::warning(Code::KeepsRestarting, message)
+            .with_fix("`savegate history` shows why. An upgrade may not be the cure.")
+    })
 }
 
 /// Of a job that has the line's state, and a version that Flink does not tell.

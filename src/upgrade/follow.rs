@@ -62,6 +62,10 @@ pub fn note_snapshots(run: &mut Run, job: &JobHealth) {
 
 fn note_settings(run: &mut Run, job: &JobHealth) {
     run.name.clone_from(&job.name);
+    let restore = job.restore.as_ref().filter(|it| it.at <= run.judged_at.0);
+    if let (Origin::Unknown, Some(restore)) = (&run.origin, restore) {
+        run.origin = Origin::Snapshot(restore.snapshot.clone());
+    }
     run.checkpoint_interval = job.checkpoint_interval.or(run.checkpoint_interval);
     // Until a checkpoint shows the directory, it is only the cluster's default.
     if !job.completed.is_empty() || run.checkpoint_directory.is_none() {

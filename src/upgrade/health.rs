@@ -173,3 +173,28 @@ pub fn tell(recovery: &Recovery) -> String {
         RecoveryKind::CameBackEmpty => format!("Job {job_id} came back with no state at all."),
     }
 }
+
+#[test]
+fn a_job_that_got_over_one_failure_is_not_failing() {
+    let now = Timestamp::constant(10_000, 0);
+    let ago = |seconds| now - SignedDuration::from_secs(seconds);
+    let failing = |age, running, failures: &[i64], checkpoint: Option<i64>| {
+        let failure = |seconds: &i64| Failure {
+            job_id: String::new(),
+            at: MicroTime(ago(*seconds)),
+            class: String::new(),
+            stack_trace: String::new(),
+        };
+        let snapshot = SnapshotRef::at(String::new(), None);
+        let completed = Vec::from_iter(checkpoint.map(|it| Completed { snapshot, at: ago(it) }));
+        let failures = failures.iter().map(failure).collect();
+        JobHealth { started_at: ago(age), running, failures, completed, ..JobHealth::default() }
+            .is_failing(now)
+    };
+    assert!(!failing(9000, true, &[100], None));
+    assert!(!failing(9000, true, &[8, 9], Some(5)));
+    assert!(!failing(9000, false, &[], None), "it is starting");
+    assert!(failing(9000, true, &[8, 9], Some(50)));
+    assert!(failing(9000, false, &[500], None));
+    assert!(failing(5, true, &[2], None));
+}

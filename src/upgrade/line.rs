@@ -235,10 +235,10 @@ impl LineSnapshot {
     }
 }
 
-/// A path without the parts that Flink spells in several ways.
-fn place(path: &str) -> &str {
+/// A path without the parts that Flink spells in several ways, or leaves out.
+fn place(path: &str) -> String {
     let path = path.split_once(':').map_or(path, |(_, rest)| rest);
-    path.trim_matches('/').trim_end_matches("/_metadata")
+    path.trim_matches('/').trim_end_matches("/_metadata").replace("_entropy_", "").replace("//", "/")
 }
 
 pub fn is_same_place(one: &str, other: &str) -> bool {
@@ -246,7 +246,7 @@ pub fn is_same_place(one: &str, other: &str) -> bool {
 }
 
 pub fn is_below(path: &str, directory: &str) -> bool {
-    place(path).strip_prefix(place(directory)).is_some_and(|it| it.is_empty() || it.starts_with('/'))
+    place(path).strip_prefix(place(directory).trim_end_matches('/')).is_some_and(|it| it.is_empty() || it.starts_with('/'))
 }
 
 pub fn parent(path: &str) -> &str {

@@ -1,14 +1,11 @@
 //! Gives the probe a version as the operator would run it.
 
-use k8s_openapi::jiff::Timestamp;
-
 use super::configuration::Configuration;
 use super::{Apache, pod};
 use crate::api::{Attempt, Role, Version};
 use crate::gate::Report;
 use crate::platform::probe_job::ProbeJob;
-use crate::platform::{Platform, running};
-use crate::probe::SavedHeaders;
+use crate::platform::{Platform, ProbeOrder, running};
 use crate::storage::Location;
 use crate::upgrade::{Code, Fault};
 
@@ -36,7 +33,7 @@ impl Apache {
         &self,
         attempt: &Attempt,
         role: Role,
-        saved: &SavedHeaders,
+        order: &ProbeOrder<'_>,
     ) -> Result<Report, Fault> {
         let resource = self.resource()?;
         let effective = async { Ok::<_, Fault>(self.flink()?.configuration().await?) };
@@ -47,7 +44,6 @@ impl Apache {
         };
         let (spec, _) = resource.version(attempt, role);
         let program = pod::program(resource.name(), &spec, defaults);
-        let spent = Timestamp::now().duration_since(attempt.step_started_at.0);
         let probe = ProbeJob {
             attempt: &attempt.id,
             template: &pod::template(&spec, &program.configuration()),
@@ -55,8 +51,8 @@ impl Apache {
             entry_command: None,
             entry_arguments: &[],
             arguments: &pod::arguments(&program, resource.is_standalone()),
-            request: &running::probe_request(attempt, &program, saved),
-            timeout: (attempt.inputs.savepoint.timeout.0 - spent).try_into().unwrap_or_default(),
+            request: &running::probe_request(attempt, &program, order.saved),
+            timeout: order.timeout,
         };
         probe.run(&self.platforms.kube, &self.namespace).await
     }

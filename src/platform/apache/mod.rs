@@ -17,18 +17,19 @@ mod survey;
 mod tests;
 
 use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::jiff::Timestamp;
 
 use self::client::Client;
-use self::progress::Launch;
 use self::resource::{Kind, OperatorResource};
 use super::uploads::Uploads;
-use super::{Platform, Platforms, ask_kubernetes, pods, probe_job, running};
-use crate::api::{Attempt, Finding, Role, Spec, Step, TargetSpec};
+use super::{Expected, Platform, Platforms, ProbeOrder, ask_kubernetes, pods, probe_job, running};
+use crate::api::{Attempt, Finding, Role, Spec, TargetSpec};
 use crate::flink::Flink;
 use crate::gate::Report;
-use crate::probe::SavedHeaders;
 use crate::upgrade::{
-    Code, Digest, Fault, JobState, JobView, Operation, Revival, Search, StopView, Survey,
+    Digest, Fault, JobState, JobView, Launch, Newcomer, Operation, Search, Sighting, StopQuestion,
+    StopView, Survey,
 };
 
 pub struct Apache {
@@ -86,8 +87,31 @@ impl Apache {
         Ok(self.flink()?.job_state(id).await?)
     }
 
-    async fn job(&self, id: &str) -> Result<JobView, Fault> {
-        Ok(self.flink()?.job(id).await?)
+    async fn job(&self, attempt: &Attempt, id: &str) -> Result<JobView, Fault> {
+        let resource = self.resource()?;
+        let (why, is_unanswered) = match async { running::job(self.flink()?, id).await }.await {
+            seen if !self.has_own_cluster() => return seen,
+            Ok(view) if view.state != JobState::Missing => return Ok(view),
+            Ok(_) => ("Its JobManager does not show the job".to_owned(), false),
+            Err(fault) => (fault.finding.message, true),
+        };
+        let view = resource.unseen_job(attempt, why);
+        let may_run = is_unanswered && view.state.is_active() && !view.dead_end;
+        Ok(JobView { silent: may_run && self.job_manager_runs().await?, ..view })
+    }
+
+    async fn job_manager_pods(&self) -> Result<(kube::Api<Pod>, Vec<Pod>), Fault> {
+        let api = kube::Api::namespaced(self.platforms.kube.clone(), &self.namespace);
+        let labels = format!("app={},component=jobmanager", self.client.name);
+        let labels = kube::api::ListParams::default().labels(&labels);
+        let found = ask_kubernetes("list the JobManager's pods", api.list(&labels)).await?;
+        Ok((api, found.items))
+    }
+
+    /// One that does may well run a job, whatever the operator says and whether or not it answers.
+    async fn job_manager_runs(&self) -> Result<bool, Fault> {
+        let (_, found) = self.job_manager_pods().await?;
+        Ok(found.iter().any(|it| pods::is_running(it, pod::MAIN_CONTAINER) && !pods::is_leaving(it)))
     }
 
     async fn stop_as_flink_shows_it(&self, attempt: &Attempt) -> Result<StopView, Fault> {
@@ -105,22 +129,40 @@ impl Platform for Apache {
         self.look_over(spec, search).await
     }
 
-    async fn interference(&self, attempt: &Attempt) -> Result<Option<Finding>, Fault> {
+    async fn sight(&self, search: &Search) -> Result<Sighting, Fault> {
+        self.look_for_job(search).await
+    }
+
+    async fn interference(&self, attempt: &Attempt, expected: Expected) -> Result<Option<Finding>, Fault> {
         let Ok(resource) = &self.resource else {
             return Ok(Some(progress::deleted(&self.client.title())));
         };
-        if let Some(finding) = resource.interference(attempt) {
+        if let Some(finding) = resource.interference(attempt, expected) {
             return Ok(Some(finding));
         }
         // A start cancels whatever runs, with no savepoint.
-        let about_to_start =
-            attempt.step == Step::Start && resource.launch(attempt) == Launch::NotAsked;
+        let about_to_start = expected == Expected::AnyNewJob && resource.launch(attempt) == Launch::NotStarted;
         let Some(job) = resource.job_id().filter(|_| about_to_start) else { return Ok(None) };
         match self.job_state(job).await {
             Ok(state) => Ok(state.is_active().then(|| resource.started_by_other(job))),
-            // The job was seen to end, and the operator replaces its whole cluster.
-            Err(_) if self.has_own_cluster() => Ok(None),
+            Err(_) if self.has_own_cluster() && !self.job_manager_runs().await? => Ok(None),
             Err(fault) => Err(fault),
+        }
+    }
+
+    /// On a cluster of the job's own, a copy shows as interference.
+    async fn newcomers(&self, attempt: &Attempt, name: &str) -> Result<Vec<Newcomer>, Fault> {
+        match self.client.kind {
+            Kind::FlinkDeployment => Ok(Vec::new()),
+            Kind::FlinkSessionJob => running::newcomers(self.flink()?, attempt, name).await,
+        }
+    }
+
+    /// The operator sizes a cluster of the job's own.
+    async fn slots(&self, attempt: &Attempt) -> Result<Option<u32>, Fault> {
+        match self.client.kind {
+            Kind::FlinkDeployment => Ok(None),
+            Kind::FlinkSessionJob => running::shared_slots(self.flink()?, attempt).await,
         }
     }
 
@@ -128,136 +170,75 @@ impl Platform for Apache {
         if role == Role::New {
             self.client.try_out(attempt).await?;
         }
-        if self.has_own_cluster() || is_needless(attempt, role) {
+        if self.has_own_cluster() {
             return Ok(None);
         }
         let version = self.session_program(attempt, role)?;
         Ok(Some(self.uploads()?.stage(attempt, &version).await?.digest))
     }
 
-    async fn describe(
-        &self,
-        attempt: &Attempt,
-        role: Role,
-        saved: &SavedHeaders,
-    ) -> Result<Option<Report>, Fault> {
-        if is_needless(attempt, role) {
-            return Ok(None);
-        }
+    async fn describe(&self, attempt: &Attempt, role: Role, order: &ProbeOrder<'_>) -> Result<Option<Report>, Fault> {
         let report = match self.client.kind {
-            Kind::FlinkDeployment => self.describe_in_pod(attempt, role, saved).await,
+            Kind::FlinkDeployment => self.describe_in_pod(attempt, role, order).await,
             Kind::FlinkSessionJob => {
                 let version = self.session_program(attempt, role)?;
-                self.uploads()?.describe(attempt, &version, saved).await
+                self.uploads()?.describe(attempt, &version, order).await
             }
         };
-        match report {
-            // Whether that matters is for the gate to say.
-            Err(fault) if role == Role::Old && fault.is_permanent() => {
-                Ok(Some(Report::Unavailable { error: fault.finding.message }))
-            }
-            report => report.map(Some),
-        }
+        report.map(Some)
     }
 
-    async fn observe_stop(&self, attempt: &Attempt) -> Result<StopView, Fault> {
+    async fn observe_stop(&self, attempt: &Attempt, _: StopQuestion) -> Result<StopView, Fault> {
         let seen = self.stop_as_flink_shows_it(attempt).await;
         // After someone else's edit the cluster may never answer again.
-        if seen.is_ok() || self.interference(attempt).await?.is_none() {
+        if seen.is_ok() || self.interference(attempt, Expected::NoNewJob).await?.is_none() {
             return seen;
         }
+        let storage = &self.platforms.storage;
         Ok(StopView {
-            job: JobState::Missing,
-            operation: Operation::Unknown,
-            written: running::written_savepoint(&self.platforms.storage, attempt).await?,
-            last_checkpoint: running::checkpoint_left_behind(&self.platforms.storage, attempt)
-                .await,
-            revivable: false,
-            revival: Revival::No,
+            written: running::written_savepoint(storage, attempt).await?,
+            last_checkpoint: running::checkpoint_left_behind(storage, attempt).await,
+            ..StopView::new(JobState::Missing, Operation::Unknown)
         })
     }
 
-    /// The operator leaves an ended job alone, and removes its cluster as part of the next start.
-    async fn retire(&self, _: &Attempt) -> Result<(), Fault> {
-        Ok(())
+    async fn observe_launch(&self, attempt: &Attempt, _: Option<Timestamp>) -> Result<Launch, Fault> {
+        Ok(self.resource()?.launch(attempt))
     }
 
-    async fn is_retired(&self, _: &Attempt) -> Result<bool, Fault> {
-        Ok(true)
-    }
-
-    fn chosen_job_id(&self, attempt: &Attempt) -> Option<String> {
-        match self.resource.as_ref().ok()?.launch(attempt) {
-            Launch::Submitted(id) => Some(id),
-            _ => None,
-        }
-    }
-
-    async fn observe_start(&self, attempt: &Attempt) -> Result<(JobState, bool), Fault> {
-        let holdup = match self.resource()?.launch(attempt) {
-            Launch::NotAsked => return Ok((JobState::Missing, true)),
-            // `start` reports it. With no old version to turn to, the operator's retries go on.
-            Launch::Failing(_) if attempt.may_roll_back() => return Ok((JobState::Missing, true)),
-            Launch::Failing(error) => format!("The operator says: {error}"),
-            Launch::Waiting | Launch::Submitted(_) => "The operator has yet to submit it.".into(),
-        };
-        Err(Fault::transient(Code::WaitingForOperator, holdup))
-    }
-
-    async fn start(&self, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
-        match self.resource().map_err(Fault::before_sending)?.launch(attempt) {
-            Launch::NotAsked => {}
-            Launch::Waiting | Launch::Submitted(_) => return Ok(()),
-            Launch::Failing(error) => {
-                let message = format!("The operator says: {error}");
-                return Err(Fault::permanent(Code::StartRejected, message, "Correct the cause."));
-            }
+    async fn start(&self, attempt: &Attempt, savepoint: &str, _: bool) -> Result<(), Fault> {
+        if self.resource().map_err(Fault::before_sending)?.launch(attempt) != Launch::NotStarted {
+            return Ok(());
         }
         self.check_jar_again(attempt).await.map_err(Fault::before_sending)?;
         let patch = |resource: &OperatorResource| {
-            let due = resource.launch(attempt) == Launch::NotAsked;
+            let due = resource.launch(attempt) == Launch::NotStarted;
             due.then(|| resource.start_patch(attempt, savepoint))
         };
         self.client.patch_for(attempt, patch).await
     }
 
     async fn observe_job(&self, attempt: &Attempt) -> Result<JobView, Fault> {
-        let resource = self.resource()?;
-        let why = match self.job(attempt.subject_job_id()).await {
-            seen if !self.has_own_cluster() => return seen,
-            Ok(view) if view.state != JobState::Missing => return Ok(view),
-            Ok(_) => "Its JobManager does not show the job".to_owned(),
-            Err(fault) => fault.finding.message,
-        };
-        let never_ran = attempt.step == Step::Confirm && !attempt.progress.restored;
-        if never_ran && resource.job_manager_status() == Some("ERROR") {
-            let message =
-                format!("Its JobManager does not start: {}", resource.error().unwrap_or(why));
-            return Err(Fault::permanent(
-                Code::JobFailed,
-                message,
-                "See that pod's log and events.",
-            ));
-        }
-        Ok(resource.unseen_job(attempt, why))
+        self.job(attempt, attempt.job_id()).await
     }
 
-    async fn cancel(&self, attempt: &Attempt) -> Result<(), Fault> {
+    async fn cancel(&self, attempt: &Attempt, _: &str) -> Result<(), Fault> {
         let patch = |resource: &OperatorResource| {
             (!resource.is_cancelling(attempt)).then(|| resource.cancel_patch(attempt))
         };
         self.client.patch_for(attempt, patch).await
     }
 
+    async fn observe_cancel(&self, attempt: &Attempt, job_id: &str) -> Result<JobView, Fault> {
+        self.job(attempt, job_id).await
+    }
+
     async fn log_tail(&self, previous_run: bool) -> Result<Option<String>, Fault> {
         if !self.has_own_cluster() {
             return Ok(None);
         }
-        let api = kube::Api::namespaced(self.platforms.kube.clone(), &self.namespace);
-        let labels = format!("app={},component=jobmanager", self.client.name);
-        let labels = kube::api::ListParams::default().labels(&labels);
-        let found = ask_kubernetes("list the JobManager's pods", api.list(&labels)).await?;
-        pods::log_tail(&api, &found.items, pod::MAIN_CONTAINER, previous_run).await
+        let (api, found) = self.job_manager_pods().await?;
+        pods::log_tail(&api, &found, pod::MAIN_CONTAINER, previous_run).await
     }
 
     async fn clean_up(&self, attempt: &Attempt) -> Result<(), Fault> {
@@ -270,9 +251,4 @@ impl Platform for Apache {
         };
         closed.and(tidied)
     }
-}
-
-/// The version that ran last says nothing about a named snapshot, unless it is the way back.
-fn is_needless(attempt: &Attempt, role: Role) -> bool {
-    role == Role::Old && attempt.is_restore() && !attempt.may_roll_back()
 }

@@ -1,19 +1,9 @@
 //! What has become of Savegate's patches, and whether anyone else has acted meanwhile.
 
 use super::resource::OperatorResource;
-use crate::api::{Attempt, Finding, SnapshotRef, Step};
-use crate::upgrade::{Checkpoints, Code, JobState, JobView};
-
-/// How the start of the attempt's current version stands.
-#[derive(Debug, PartialEq)]
-pub enum Launch {
-    NotAsked,
-    Waiting,
-    /// The operator's complaint. It keeps trying until the spec changes.
-    Failing(String),
-    /// With the ID that the operator chose.
-    Submitted(String),
-}
+use crate::api::{Attempt, Finding, SnapshotRef};
+use crate::platform::Expected;
+use crate::upgrade::{Checkpoints, Code, JobState, JobView, Launch};
 
 impl OperatorResource {
     /// Changes with every edit of the spec, even one that is taken back.
@@ -23,13 +13,13 @@ impl OperatorResource {
 
     pub fn launch(&self, attempt: &Attempt) -> Launch {
         let record = self.record_of(attempt).filter(|it| it.started == Some(attempt.role));
-        let Some(record) = record else { return Launch::NotAsked };
+        let Some(record) = record else { return Launch::NotStarted };
         match (self.submitted_job(), self.error()) {
-            (Some(id), _) => Launch::Submitted(id.to_owned()),
+            (Some(id), _) => Launch::Started(id.to_owned()),
             (None, Some(error)) if self.error_digest() != record.earlier_error => {
-                Launch::Failing(error)
+                Launch::Failing(format!("The operator says: {error}"))
             }
-            (None, _) => Launch::Waiting,
+            (None, _) => Launch::Waiting("The operator has yet to submit it.".into()),
         }
     }
 
@@ -37,10 +27,10 @@ impl OperatorResource {
         self.record_of(attempt).is_some_and(|record| record.started.is_none())
     }
 
-    pub fn interference(&self, attempt: &Attempt) -> Option<Finding> {
+    pub fn interference(&self, attempt: &Attempt, expected: Expected) -> Option<Finding> {
         let title = self.title();
         let record = self.record_of(attempt);
-        let expected = match &record {
+        let revision = match &record {
             Some(record) => Some(self.revision_at(record.generation)),
             None => attempt.target_revision.clone(),
         };
@@ -48,7 +38,7 @@ impl OperatorResource {
         if self.is_deleting() || !same {
             return Some(deleted(&title));
         }
-        if expected != Some(self.revision()) {
+        if revision != Some(self.revision()) {
             let editor =
                 self.last_editor().map(|name| format!(" Its last other editor is {name}."));
             let message = format!(
@@ -61,9 +51,9 @@ impl OperatorResource {
         }
         let job = match record.map(|record| record.started) {
             None => attempt.old_job_id.as_ref().and(self.job_id()),
-            Some(Some(role)) if attempt.step == Step::Start && role == attempt.role => None,
+            Some(Some(role)) if expected == Expected::AnyNewJob && role == attempt.role => None,
             // Until a start has worked, the operator takes a new ID for each try.
-            Some(Some(_)) if attempt.step != Step::Confirm => self.submitted_job(),
+            Some(Some(_)) if expected != Expected::TheStartedJob => self.submitted_job(),
             Some(_) => self.job_id(),
         }?;
         let ours = [&attempt.new_job_id, &attempt.rollback_job_id].into_iter();
@@ -93,13 +83,10 @@ impl OperatorResource {
         });
         JobView {
             state: if removed { JobState::Cancelled } else { JobState::Changing },
-            name: None,
-            all_tasks_running: false,
-            restarts: 0,
             trouble: Some(self.error().unwrap_or(why)),
             checkpoints,
-            revivable: false,
-            needs_workers: false,
+            dead_end: self.job_manager_status() == Some("ERROR"),
+            ..JobView::default()
         }
     }
 

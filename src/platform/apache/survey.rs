@@ -2,26 +2,21 @@
 
 use super::resource::OperatorResource;
 use super::{Apache, configuration, refusals};
-use crate::api::{Cluster, Finding, Period, Spec};
+use crate::api::{Cluster, Finding, Spec};
 use crate::platform::{Platform, running};
-use crate::upgrade::{Code, Fault, FaultKind, Search, Survey};
-
-/// Flink's default, with the margin that a running cluster's gets.
-const CACHE_TIME: Period = Period::millis(3250);
+use crate::upgrade::{Code, Fault, FaultKind, Search, Sighting, Survey};
 
 impl Apache {
     pub(super) async fn look_over(&self, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
         let resource = self.resource()?;
         let findings = refusals::of_resource(resource, &spec.to);
-        let survey = match self.ask_flink(resource, spec).await {
-            Err(_) if self.has_own_cluster() && has_no_cluster(resource) => {
-                Ok(without_cluster(resource))
-            }
+        let survey = match self.ask_flink(resource, search).await {
+            Err(_) if self.has_no_cluster(resource).await? => Ok(without_cluster(resource)),
             survey => survey,
         };
         let survey = survey.and_then(|survey| ready(resource, spec, survey));
         // There is no use in waiting for a job that is going to be refused.
-        let runs = survey.as_ref().is_ok_and(|it| it.job.as_ref().is_ok_and(|job| job.running));
+        let runs = survey.as_ref().is_ok_and(|it| it.sighting.job.as_ref().is_ok_and(|job| job.running));
         if let Some(refusal) = findings.iter().find(|it| it.is_error()).filter(|_| !runs) {
             return Err(Fault::new(FaultKind::Permanent, refusal.clone()));
         }
@@ -29,13 +24,13 @@ impl Apache {
         let mut findings = [findings, survey.findings].concat();
         // A resource that is unsafe is refused even if it has the version already.
         let matches = resource.runs(&spec.to) && !findings.iter().any(Finding::is_error);
-        if let Some(job) = survey.job.as_ref().ok().filter(|job| !search.ids.contains(&job.id))
+        if let Some(job) = survey.sighting.job.as_ref().ok().filter(|job| !search.ids.contains(&job.job_id))
             && matches
         {
             let message = format!(
                 "Job {} has this version already, but this resource did not start it. Nothing was \
                  verified about that start.",
-                job.id
+                job.job_id
             );
             let fix = format!("Name new versions here only, not in {}.", resource.title());
             findings.push(Finding::warning(Code::JobReplaced, message).with_fix(fix));
@@ -53,26 +48,40 @@ impl Apache {
         })
     }
 
-    async fn ask_flink(&self, resource: &OperatorResource, spec: &Spec) -> Result<Survey, Fault> {
+    pub(super) async fn look_for_job(&self, search: &Search) -> Result<Sighting, Fault> {
+        let resource = match self.resource() {
+            Ok(resource) => resource,
+            Err(absence) => return Ok(Sighting::none(absence.to_string())),
+        };
+        match async { running::sight(self.flink()?, &its_job(resource, search)).await }.await {
+            Err(_) if self.has_no_cluster(resource).await? => Ok(Sighting::none(no_job(resource))),
+            sighting => sighting,
+        }
+    }
+
+    async fn ask_flink(&self, resource: &OperatorResource, search: &Search) -> Result<Survey, Fault> {
         let flink = self.flink()?;
-        let ids = Vec::from_iter(resource.job_id().map(str::to_owned));
-        let mut survey = running::survey(flink, spec, &Search { ids, names: Vec::new() }).await?;
-        survey.job = survey.job.map_err(|_| no_job(resource));
+        let mut survey = running::survey(flink, &its_job(resource, search)).await?;
+        survey.sighting.job = survey.sighting.job.map_err(|_| no_job(resource));
         survey.findings.extend(refusals::of_cluster(resource, &flink.configuration().await?));
         Ok(survey)
     }
+
+    async fn has_no_cluster(&self, resource: &OperatorResource) -> Result<bool, Fault> {
+        let is_said = resource.is_down() && matches!(resource.job_manager_status(), None | Some("MISSING" | "ERROR"));
+        Ok(self.has_own_cluster() && is_said && !self.job_manager_runs().await?)
+    }
 }
 
-/// A JobManager that merely does not answer us may well run a healthy job.
-fn has_no_cluster(resource: &OperatorResource) -> bool {
-    resource.is_down() && matches!(resource.job_manager_status(), None | Some("MISSING" | "ERROR"))
+fn its_job(resource: &OperatorResource, search: &Search) -> Search {
+    search.only(Vec::from_iter(resource.job_id().map(str::to_owned)))
 }
 
 /// Keeps an attempt from beginning while the operator is in the middle of something.
 fn ready(resource: &OperatorResource, spec: &Spec, survey: Survey) -> Result<Survey, Fault> {
-    let quiet = match &survey.job {
+    let quiet = match &survey.sighting.job {
         _ if resource.is_deleting() => false,
-        Ok(job) if job.failing => resource.is_settled() || resource.is_down(),
+        Ok(job) if !job.running || !job.failures.is_empty() => resource.is_settled() || resource.is_down(),
         Ok(_) => resource.is_settled(),
         Err(_) => spec.restore_from.is_none() || resource.is_down(),
     };
@@ -86,26 +95,8 @@ fn ready(resource: &OperatorResource, spec: &Spec, survey: Survey) -> Result<Sur
 
 fn without_cluster(resource: &OperatorResource) -> Survey {
     let version = resource.spec()["flinkVersion"].as_str().unwrap_or_default();
-    Survey {
-        cluster: Cluster {
-            flink_version: version.trim_start_matches('v').replace('_', "."),
-            state_backend: String::new(),
-            checkpoint_directory: None,
-            jobmanager_instance: None,
-            cache_time: CACHE_TIME,
-            workloads: None,
-        },
-        claim: String::new(),
-        revision: None,
-        bounds: Vec::new(),
-        latest: None,
-        savepoint_directory: None,
-        job: Err(no_job(resource)),
-        matches_target: None,
-        started_elsewhere: None,
-        busy_with: None,
-        findings: Vec::new(),
-    }
+    let cluster = Cluster::unseen(version.trim_start_matches('v').replace('_', "."));
+    Survey::new(cluster, Sighting::none(no_job(resource)))
 }
 
 fn no_job(resource: &OperatorResource) -> String {

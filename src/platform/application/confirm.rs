@@ -1,52 +1,45 @@
 //! A started job, as Flink and the pods tell it together.
 
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
+use super::client::Workloads;
 use super::workload::Workload;
 use super::{Application, Side, check_unedited, restart, standby};
-use crate::api::{Attempt, Role, Step};
+use crate::api::Attempt;
 use crate::platform::pods::{self, Restarts};
-use crate::upgrade::{Checkpoints, Code, Fault, JobState, JobView};
+use crate::upgrade::{self, Checkpoints, Code, Fault, JobState, JobView};
 
-/// For how long a job that starts in a standby is spared the load of the hand-over's spare pods.
-const HEAD_START: SignedDuration = SignedDuration::from_secs(30);
+/// What the JobManager of the started job says, and how far it can be believed.
+struct Account<'a> {
+    answer: Result<JobView, Fault>,
+    history: History,
+    job_managers: Pods<'a>,
+}
+
+impl<'a> Account<'a> {
+    async fn of(app: &Application, workloads: &'a Workloads, attempt: &Attempt) -> Result<Self, Fault> {
+        let flink = match attempt.uses_standby() {
+            true => standby::flink(app, attempt).await?,
+            false => app.flink.clone(),
+        };
+        // Asked first, so that a restart that the pods do not show cannot be behind the answer.
+        let answer = flink.job(attempt.job_id()).await.map_err(Fault::from);
+        let job_managers = Pods::of(app, &workloads.job_manager, attempt).await?;
+        let history = match job_managers.starts_with_workers(&workloads.task_manager, attempt) {
+            None => History::NothingRan,
+            Some(0) => History::Whole,
+            Some(_) if answer.is_err() => History::Unknown,
+            Some(_) if flink.settings().await?.high_availability => History::Recovered,
+            Some(_) => History::Lost,
+        };
+        Ok(Self { answer, history, job_managers })
+    }
+}
 
 pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fault> {
     let workloads = app.load().await?;
-    let (job_id, task_manager) = (attempt.subject_job_id(), &workloads.task_manager);
-    if attempt.step != Step::Confirm && !restart::are_gone(app, &[task_manager], attempt).await? {
-        return Ok(unseen(JobState::Changing));
-    }
-    if attempt.step == Step::Clear {
-        return Ok(unseen(JobState::Cancelled));
-    }
-    let flink = match attempt.uses_standby() {
-        true => standby::flink(app, attempt).await?,
-        false => app.flink.clone(),
-    };
-    // Asked first, so that a restart that the pods do not show cannot be behind the answer.
-    let answer = flink.job(job_id).await.map_err(Fault::from);
-    let job_managers = Pods::of(app, &workloads.job_manager, attempt).await?;
-    let history = match job_managers.starts_with_workers(task_manager, attempt) {
-        None => History::NothingRan,
-        Some(0) => History::Whole,
-        Some(_) if answer.is_err() => History::Unknown,
-        Some(_) if flink.settings().await?.high_availability => History::Recovered,
-        Some(_) => History::Lost,
-    };
-    let crashes = job_managers.crashes();
-
-    if attempt.step == Step::Cancel {
-        let may_answer =
-            history != History::NothingRan && crashes <= attempt.inputs.confirm.max_restarts;
-        let checkpoints = match answer {
-            Err(fault) if may_answer => return Err(fault),
-            answer => history.checkpoints(answer.ok().and_then(|view| view.checkpoints)),
-        };
-        return Ok(JobView { checkpoints, ..unseen(JobState::Cancelled) });
-    }
+    let Account { answer, history, job_managers } = Account::of(app, &workloads, attempt).await?;
     check_unedited(&workloads, attempt, attempt.role)?;
     if history == History::Lost {
         let message = "The JobManager restarted without high availability, which rewinds the job.";
@@ -57,70 +50,68 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fa
         ));
     }
     let mut view = match answer {
-        Ok(view) if view.state != JobState::Missing => JobView { revivable: true, ..view },
+        Ok(view) if view.state != JobState::Missing => view,
         Ok(_) => troubled("The JobManager is up and does not have the job".into()),
-        Err(fault) => troubled(fault.finding.message),
+        Err(fault) => {
+            let silent = history != History::NothingRan && job_managers.any_runs;
+            JobView { silent, ..troubled(fault.finding.message) }
+        }
     };
     if history == History::NothingRan && view.name.is_some() && view.state.is_active() {
-        admit(app, job_id, &mut view).await?;
+        admit(app, attempt.job_id(), &mut view).await?;
     }
     view.checkpoints = history.checkpoints(view.checkpoints);
-    let workers = Pods::of(app, task_manager, attempt).await?;
+    let workers = Pods::of(app, &workloads.task_manager, attempt).await?;
     // A TaskManager's crash is usually a restart of the job too.
-    view.restarts =
-        view.restarts.max(workers.restarts.values().copied().max().unwrap_or(0)) + crashes;
+    let worker_restarts = workers.restarts.values().copied().max().unwrap_or(0);
+    view.restarts = view.restarts.max(worker_restarts) + job_managers.crashes();
     let both = [&job_managers, &workers];
     if let Some(cause) = both.iter().find_map(|pods| pods.first(pods::dead_end)) {
-        // The old version has nothing to fall back on, so it is given all its time.
-        view.state = if attempt.role == Role::New { JobState::Failed } else { view.state };
-        view.trouble = Some(cause);
+        (view.dead_end, view.trouble) = (true, Some(cause));
     } else if view.name.is_none() || view.trouble.is_none() {
         view.trouble = both.iter().find_map(|pods| pods.trouble()).or(view.trouble);
     }
-    if attempt.uses_standby() {
-        let age = Timestamp::now().duration_since(attempt.step_started_at.0);
-        let is_starting = view.state.is_active() && !view.all_tasks_running && view.restarts == 0;
-        let can_wait = is_starting
-            && age < HEAD_START.min(attempt.inputs.confirm.timeout.0 / 2)
-            && !attempt.aborted
-            && standby::scaled_up_by_others(&workloads, attempt).is_none();
-        view.needs_workers =
-            !can_wait && !standby::is_handed_over(app, &workloads, attempt).await?;
+    if attempt.uses_standby() && !standby::is_handed_over(app, &workloads, attempt).await? {
+        let contested = standby::scaled_up_by_others(&workloads, attempt).is_some();
+        view.pods = upgrade::Pods::NeedOwners { contested };
     }
     Ok(view)
 }
 
-/// Asks for TaskManagers once the JobManager has read the savepoint, and has no other job.
+/// A job counts as cancelled once it has no TaskManagers.
+pub async fn observe_cancel(app: &Application, attempt: &Attempt, job_id: &str) -> Result<JobView, Fault> {
+    let (workloads, spared) = (app.load().await?, Some(attempt.job_id()).filter(|id| *id != job_id));
+    if !restart::are_gone(app, &[&workloads.task_manager], spared).await? {
+        return Ok(JobView::default());
+    }
+    let cancelled = JobView { state: JobState::Cancelled, ..JobView::default() };
+    if spared.is_some() {
+        return Ok(cancelled);
+    }
+    let Account { answer, history, job_managers } = Account::of(app, &workloads, attempt).await?;
+    Ok(JobView {
+        silent: answer.is_err() && history != History::NothingRan,
+        trouble: answer.as_ref().err().map(Fault::to_string),
+        restarts: job_managers.crashes(),
+        checkpoints: history.checkpoints(answer.ok().and_then(|view| view.checkpoints)),
+        ..cancelled
+    })
+}
+
+/// It needs TaskManagers once the JobManager has read the savepoint, and has no other job.
 async fn admit(app: &Application, job_id: &str, view: &mut JobView) -> Result<(), Fault> {
     let jobs = app.flink.jobs().await?;
-    match jobs.iter().find(|job| job.id != job_id && job.state().is_active()) {
-        Some(other) => {
-            view.state = JobState::Failed;
-            view.trouble = Some(format!("its JobManager has recovered job {} as well", other.id));
-        }
-        None => {
-            view.needs_workers =
-                jobs.iter().any(|job| job.state().is_active() && !job.is_initializing())
-        }
+    if let Some(other) = jobs.iter().find(|job| job.id != job_id && job.state().is_active()) {
+        view.dead_end = true;
+        view.trouble = Some(format!("its JobManager has recovered job {} as well", other.id));
+    } else if jobs.iter().any(|job| job.state().is_active() && !job.is_initializing()) {
+        view.pods = upgrade::Pods::NeedTaskManagers;
     }
     Ok(())
 }
 
-fn unseen(state: JobState) -> JobView {
-    JobView {
-        state,
-        name: None,
-        all_tasks_running: false,
-        restarts: 0,
-        trouble: None,
-        checkpoints: None,
-        needs_workers: false,
-        revivable: true,
-    }
-}
-
 fn troubled(cause: String) -> JobView {
-    JobView { trouble: Some(cause), ..unseen(JobState::Changing) }
+    JobView { trouble: Some(cause), ..JobView::default() }
 }
 
 /// How much of the job's life the JobManager can speak for.
@@ -152,6 +143,7 @@ struct Pods<'a> {
     workload: &'a Workload,
     pods: Vec<Pod>,
     restarts: Restarts,
+    any_runs: bool,
     /// Of a JobManager that stood by: how often it has restarted since, if its pod is still there.
     since_release: Option<i32>,
 }
@@ -179,7 +171,8 @@ impl<'a> Pods<'a> {
             pods.extend(ours);
         }
         let restarts = pods::restarts(&pods, &line.container);
-        Ok(Self { workload, pods, restarts, since_release })
+        let any_runs = pods.iter().any(|pod| pods::is_running(pod, &line.container));
+        Ok(Self { workload, pods, restarts, any_runs, since_release })
     }
 
     /// How often these JobManagers have started anew since they had TaskManagers, if they had.

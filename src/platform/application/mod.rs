@@ -17,19 +17,21 @@ mod stop;
 mod survey;
 mod workload;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use sha2::{Digest as _, Sha256};
 
 use super::probe_job::{self, ProbeJob};
-use super::{Platform, Platforms, pods, running};
-use crate::api::{ApplicationTarget, Attempt, Cluster, Purpose, Role, Spec, Step, Version};
+use super::{Platform, Platforms, ProbeOrder, pods, running};
+use crate::api::{ApplicationTarget, Attempt, Cluster, Role, Spec, Version};
 use crate::flink::Flink;
 use crate::gate::Report;
-use crate::probe::SavedHeaders;
 use crate::upgrade::{
-    Code, Digest, Fault, FaultKind, JobState, JobView, Readiness, Search, StopView, Survey,
+    Code, Digest, Fault, JobView, Launch, Newcomer, Readiness, Search, Sighting, StopQuestion,
+    StopView, Survey,
 };
 use client::{Client, Workloads};
 pub use merge::difference;
@@ -76,8 +78,26 @@ impl Platform for Application {
         Ok(&self.flink)
     }
 
-    async fn survey(&self, spec: &Spec, _: &Search) -> Result<Survey, Fault> {
-        survey::survey(self, spec).await
+    async fn survey(&self, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
+        survey::survey(self, spec, search).await
+    }
+
+    async fn sight(&self, search: &Search) -> Result<Sighting, Fault> {
+        survey::sight(self, search).await
+    }
+
+    /// Only a JobManager that has come up since the stop can have one.
+    async fn newcomers(&self, attempt: &Attempt, name: &str) -> Result<Vec<Newcomer>, Fault> {
+        let workloads = self.load().await?;
+        if !workloads.job_manager.wants_pods() || stop::JobManagers::of(self, &workloads, attempt).await?.starts == 0 {
+            return Ok(Vec::new());
+        }
+        // One that does not answer yet has no TaskManagers either, and the fence keeps it so.
+        Ok(running::newcomers(&self.flink, attempt, name).await.unwrap_or_default())
+    }
+
+    async fn slots(&self, attempt: &Attempt) -> Result<Option<u32>, Fault> {
+        slots::count(self, &self.load().await?, attempt).await
     }
 
     /// The probe's pod pulls the image.
@@ -89,17 +109,13 @@ impl Platform for Application {
         &self,
         attempt: &Attempt,
         role: Role,
-        saved: &SavedHeaders,
+        order: &ProbeOrder<'_>,
     ) -> Result<Option<Report>, Fault> {
-        if role == Role::Old && attempt.is_restore() && attempt.purpose != Purpose::Resume {
-            return Ok(None);
-        }
         let workloads = self.load().await?;
         check_unedited(&workloads, attempt, role)?;
         let shape = shape_for(&workloads.job_manager, attempt, role)?;
         let line = Side::JobManager.renderer(&attempt.cluster).line(&shape)?;
         let (entry_command, entry_arguments) = line.entry();
-        let spent = Timestamp::now().duration_since(attempt.step_started_at.0);
         let probe = ProbeJob {
             attempt: &attempt.id,
             template: &shape.template,
@@ -107,66 +123,74 @@ impl Platform for Application {
             entry_command,
             entry_arguments,
             arguments: &line.words(),
-            request: &running::probe_request(attempt, &Version::default(), saved),
-            timeout: (attempt.inputs.savepoint.timeout.0 - spent).try_into().unwrap_or_default(),
+            request: &running::probe_request(attempt, &Version::default(), order.saved),
+            timeout: order.timeout,
         };
-        let is_trial = attempt.step == Step::Gate && !attempt.is_restore();
-        match probe.run(&self.client.kube, &self.client.namespace).await {
-            // Whether that matters is for the gate to say.
-            Err(fault) if role == Role::Old && fault.is_permanent() => {
-                Ok(Some(Report::Unavailable { error: fault.finding.message }))
-            }
-            Ok(Report::Described(job)) if role == Role::New && is_trial => {
-                slots::check(self, &workloads, attempt, &job).await?;
-                Ok(Some(Report::Described(job)))
-            }
-            report => report.map(Some),
-        }
+        probe.run(&self.client.kube, &self.client.namespace).await.map(Some)
     }
 
     async fn start_standby(&self, attempt: &Attempt) -> Result<(), Fault> {
         standby::create(self, attempt).await
     }
 
-    async fn observe_standby(&self, attempt: &Attempt) -> Result<Readiness, Fault> {
-        standby::observe(self, attempt).await
+    async fn observe_standby_pods(&self, attempt: &Attempt, waited: Duration) -> Result<Readiness, Fault> {
+        standby::observe_pods(self, attempt, waited).await
+    }
+
+    async fn observe_standby_flink(&self, attempt: &Attempt, now: Timestamp) -> Result<Readiness, Fault> {
+        standby::observe_flink(self, attempt, now).await
     }
 
     async fn dismiss_standby(&self, attempt: &Attempt) -> Result<(), Fault> {
         standby::dismiss(self, attempt).await
     }
 
-    async fn observe_stop(&self, attempt: &Attempt) -> Result<StopView, Fault> {
-        stop::observe(self, attempt).await
+    async fn release_standby(&self, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
+        standby::release(self, attempt, savepoint).await
     }
 
-    async fn retire(&self, attempt: &Attempt) -> Result<(), Fault> {
-        restart::retire(self, attempt).await
+    async fn hand_over(&self, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
+        standby::hand_over(self, attempt, savepoint).await
     }
 
-    async fn is_retired(&self, attempt: &Attempt) -> Result<bool, Fault> {
+    async fn observe_stop(&self, attempt: &Attempt, question: StopQuestion) -> Result<StopView, Fault> {
+        stop::observe(self, attempt, question).await
+    }
+
+    async fn fence_task_managers(&self, attempt: &Attempt) -> Result<(), Fault> {
+        self.cancel(attempt, attempt.found_job_id()).await
+    }
+
+    async fn fence(&self, attempt: &Attempt) -> Result<(), Fault> {
+        restart::fence(self, attempt).await
+    }
+
+    async fn is_fenced(&self, attempt: &Attempt) -> Result<bool, Fault> {
         let workloads = self.load().await?;
         if attempt.uses_standby() {
             return standby::is_fenced(self, &workloads, attempt).await;
         }
-        restart::are_gone(self, &workloads.both(), attempt).await
+        restart::are_gone(self, &workloads.both(), Some(attempt.job_id())).await
     }
 
-    async fn observe_start(&self, attempt: &Attempt) -> Result<(JobState, bool), Fault> {
+    async fn observe_launch(&self, attempt: &Attempt, sent_after: Option<Timestamp>) -> Result<Launch, Fault> {
         let started = match attempt.uses_standby() {
-            true => standby::is_released(self, attempt).await?,
+            true => standby::is_released(self, attempt, sent_after.unwrap_or(Timestamp::MAX)).await?,
             false => Some(self.load().await?.job_manager.was_started_for(attempt.job_id())),
         };
-        let job = if started == Some(true) { JobState::Changing } else { JobState::Missing };
-        Ok((job, started.is_some()))
+        Ok(match started {
+            Some(true) => Launch::Started(attempt.job_id().to_owned()),
+            Some(false) => Launch::NotStarted,
+            None => Launch::Forgotten,
+        })
     }
 
-    async fn start(&self, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
-        match (attempt.uses_standby(), attempt.step) {
-            (true, Step::Confirm) => standby::hand_over(self, attempt, savepoint).await,
-            (true, _) => standby::release(self, attempt, savepoint).await,
-            (false, _) => restart::start(self, attempt, savepoint).await,
-        }
+    async fn start(&self, attempt: &Attempt, savepoint: &str, _: bool) -> Result<(), Fault> {
+        restart::start_job_manager(self, attempt, savepoint).await
+    }
+
+    async fn start_task_managers(&self, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
+        restart::start_task_managers(self, attempt, savepoint).await
     }
 
     async fn observe_job(&self, attempt: &Attempt) -> Result<JobView, Fault> {
@@ -174,16 +198,18 @@ impl Platform for Application {
     }
 
     /// The JobManager stays for now, since it knows which checkpoints completed.
-    async fn cancel(&self, attempt: &Attempt) -> Result<(), Fault> {
-        let retire =
-            async { restart::retire_task_managers(self, &self.load().await?, attempt).await };
-        // During a stop, any other kind of fault would be taken for the answer to the stop.
-        retire.await.map_err(|fault| Fault { kind: FaultKind::Unanswered, ..fault })
+    async fn cancel(&self, attempt: &Attempt, job_id: &str) -> Result<(), Fault> {
+        let spared = Some(attempt.job_id()).filter(|id| *id != job_id);
+        restart::fence_task_managers(self, &self.load().await?, attempt, spared).await
+    }
+
+    async fn observe_cancel(&self, attempt: &Attempt, job_id: &str) -> Result<JobView, Fault> {
+        confirm::observe_cancel(self, attempt, job_id).await
     }
 
     async fn log_tail(&self, previous_run: bool) -> Result<Option<String>, Fault> {
         let workload = self.load().await?.job_manager;
-        let line = Side::JobManager.renderer(&survey::unknown_cluster()).line(&workload.shape())?;
+        let line = Side::JobManager.renderer(&Cluster::unseen(String::new())).line(&workload.shape())?;
         let api = self.client.api();
         pods::log_tail(&api, &self.client.pods(&workload).await?, &line.container, previous_run)
             .await

@@ -8,15 +8,15 @@ use super::client::{SPARE_JOB, Workloads};
 use super::render::{Shape, Start, ha_name};
 use super::workload::{Memory, Workload};
 use super::{Application, Side, check_unedited, shape_for, standby};
-use crate::api::{Attempt, Role, Step};
+use crate::api::{Attempt, Role};
 use crate::platform::pods::{self, Restarts};
 use crate::upgrade::{Code, Fault};
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(1);
 
-pub async fn retire(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
+pub async fn fence(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
     let workloads = app.load().await?;
-    retire_task_managers(app, &workloads, attempt).await?;
+    fence_task_managers(app, &workloads, attempt, Some(attempt.job_id())).await?;
     let job_manager = &workloads.job_manager;
     if let Some(job) = &attempt.old_job_id
         && attempt.role == Role::New
@@ -28,13 +28,15 @@ pub async fn retire(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
         let _ = tokio::time::timeout(RELEASE_DEADLINE, release).await;
     }
     app.client.change(job_manager, &retired(job_manager, attempt)?).await?;
-    standby::delete_pods(app, &standby::strays(app, job_manager, attempt).await?).await
+    standby::delete_pods(app, &standby::strays(app, job_manager, Some(attempt.job_id())).await?).await
 }
 
-pub async fn retire_task_managers(
+/// `spared` is the job whose standby stays.
+pub async fn fence_task_managers(
     app: &Application,
     workloads: &Workloads,
     attempt: &Attempt,
+    spared: Option<&str>,
 ) -> Result<(), Fault> {
     let mut next = retired(&workloads.task_manager, attempt)?;
     if workloads.job_manager.is_job() {
@@ -42,7 +44,7 @@ pub async fn retire_task_managers(
         next.object["metadata"]["annotations"][SPARE_JOB] = json!(spare.to_string());
     }
     app.client.change(&workloads.task_manager, &next).await?;
-    standby::delete_pods(app, &standby::strays(app, &workloads.task_manager, attempt).await?).await
+    standby::delete_pods(app, &standby::strays(app, &workloads.task_manager, spared).await?).await
 }
 
 pub fn retired(workload: &Workload, attempt: &Attempt) -> Result<Workload, Fault> {
@@ -53,12 +55,12 @@ pub fn retired(workload: &Workload, attempt: &Attempt) -> Result<Workload, Fault
 pub async fn are_gone(
     app: &Application,
     workloads: &[&Workload],
-    attempt: &Attempt,
+    spared: Option<&str>,
 ) -> Result<bool, Fault> {
     for workload in workloads {
         // Strays first, since one that is adopted meanwhile must be seen as the one or the other.
         if !workload.is_scaled_down()
-            || !standby::strays(app, workload, attempt).await?.iter().all(pods::has_ended)
+            || !standby::strays(app, workload, spared).await?.iter().all(pods::has_ended)
             || !app.client.pods(workload).await?.iter().all(pods::has_ended)
         {
             return Ok(false);
@@ -79,43 +81,49 @@ pub fn pods_came_back() -> Fault {
     Fault::transient(Code::WorkloadChanged, "Pods have come back, and must go first.")
 }
 
-/// The first call starts the JobManager, and the next its TaskManagers. Until then nothing can
-/// process a record, so a JobManager that crashes or has the wrong job has done no harm.
-pub async fn start(app: &Application, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
-    let (old, new) = prepare(app, attempt, savepoint).await.map_err(Fault::before_sending)?;
-    app.client.replace(&old, &new).await
-}
-
-async fn prepare(
-    app: &Application,
-    attempt: &Attempt,
-    savepoint: &str,
-) -> Result<(Workload, Workload), Fault> {
-    let workloads = app.load().await?;
-    check_unedited(&workloads, attempt, attempt.role)?;
-    let Workloads { job_manager, task_manager } = &workloads;
-    check_unpaused(&workloads)?;
-    if !job_manager.was_started_for(attempt.job_id()) {
-        if !are_gone(app, &workloads.both(), attempt).await? {
-            retire(app, attempt).await?;
+/// Until it has TaskManagers nothing can process a record, so a JobManager that crashes or has the
+/// wrong job has done no harm.
+pub async fn start_job_manager(app: &Application, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
+    let prepare = async {
+        let workloads = startable(app, attempt).await?;
+        if workloads.job_manager.was_started_for(attempt.job_id()) {
+            return Ok(None);
+        }
+        if !are_gone(app, &workloads.both(), Some(attempt.job_id())).await? {
+            fence(app, attempt).await?;
             return Err(pods_came_back());
         }
-        if job_manager.is_job() {
+        if workloads.job_manager.is_job() {
             // For its spare copy, should someone else have taken the pods away.
-            retire_task_managers(app, &workloads, attempt).await?;
+            fence_task_managers(app, &workloads, attempt, Some(attempt.job_id())).await?;
         }
         let next = started(app, &workloads, Side::JobManager, attempt, savepoint).await?;
-        return Ok((job_manager.clone(), next));
+        Ok(Some((workloads.job_manager, next)))
+    };
+    match prepare.await.map_err(Fault::before_sending)? {
+        Some((old, new)) => app.client.replace(&old, &new).await,
+        None => Ok(()),
     }
-    let mut next = task_manager.clone();
-    // A late copy of the first call must not do the work of the second.
-    if attempt.step == Step::Confirm && !task_manager.was_started_for(attempt.job_id()) {
-        next = started(app, &workloads, Side::TaskManager, attempt, savepoint).await?;
-        if let Value::Object(annotations) = &mut next.object["metadata"]["annotations"] {
-            annotations.remove(SPARE_JOB);
-        }
+}
+
+pub async fn start_task_managers(app: &Application, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
+    let workloads = startable(app, attempt).await?;
+    let Workloads { job_manager, task_manager } = &workloads;
+    if !job_manager.was_started_for(attempt.job_id()) || task_manager.was_started_for(attempt.job_id()) {
+        return Ok(());
     }
-    Ok((task_manager.clone(), next))
+    let mut next = started(app, &workloads, Side::TaskManager, attempt, savepoint).await?;
+    if let Value::Object(annotations) = &mut next.object["metadata"]["annotations"] {
+        annotations.remove(SPARE_JOB);
+    }
+    app.client.replace(task_manager, &next).await
+}
+
+async fn startable(app: &Application, attempt: &Attempt) -> Result<Workloads, Fault> {
+    let workloads = app.load().await?;
+    check_unedited(&workloads, attempt, attempt.role)?;
+    check_unpaused(&workloads)?;
+    Ok(workloads)
 }
 
 /// The shape that starts the version in the attempt's current role.

@@ -5,80 +5,62 @@
 //! `rest.async.store-duration`. So the savepoint is looked for in the store, and the result is
 //! read only to learn of a failure.
 
-use std::time::Duration;
-
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::client::Workloads;
 use super::{Application, Side, check_unedited, restart};
 use crate::api::{Attempt, Role, SnapshotRef};
 use crate::platform::{pods, running};
-use crate::upgrade::{Code, Fault, JobState, Operation, Revival, StopView};
+use crate::upgrade::{
+    Fault, JobManager, JobState, Operation, ReadResult, Revival, StopQuestion, StopView,
+};
 
-/// Most stops of a small job are over by then, and never have their result asked for.
-const QUIET_TIME: SignedDuration = SignedDuration::from_secs(3);
-/// How often, and how far apart, a job whose savepoint is complete is given time to finish.
-const FINISH_POLLS: (u32, Duration) = (100, Duration::from_millis(100));
+/// The JobManager's pods, against those that were surveyed.
+pub struct JobManagers {
+    pub starts: i32,
+    all_run: bool,
+    /// Only a job that has finished makes a JobManager exit with status 0.
+    exited_well: bool,
+}
 
-pub async fn observe(app: &Application, attempt: &Attempt) -> Result<StopView, Fault> {
+impl JobManagers {
+    pub async fn of(app: &Application, workloads: &Workloads, attempt: &Attempt) -> Result<Self, Fault> {
+        let shape = workloads.job_manager.previous(attempt);
+        let container = Side::JobManager.renderer(&attempt.cluster).line(&shape)?.container;
+        let pods = app.client.pods(&workloads.job_manager).await?;
+        let before = attempt.cluster.workloads.clone().unwrap_or_default().job_managers;
+        let exit_code = |pod: &Pod| Some(pods::last_exit(pods::container(pod, &container)?)?.exit_code);
+        Ok(Self {
+            starts: pods::starts_between(&before, &pods::restarts(&pods, &container)),
+            all_run: !pods.is_empty() && pods.iter().all(|pod| pods::is_running(pod, &container)),
+            exited_well: pods.iter().any(|pod| exit_code(pod) == Some(0)),
+        })
+    }
+}
+
+pub async fn observe(app: &Application, attempt: &Attempt, question: StopQuestion) -> Result<StopView, Fault> {
     let workloads = app.load().await?;
-    let shape = workloads.job_manager.previous(attempt);
-    let container = Side::JobManager.renderer(&attempt.cluster).line(&shape)?.container;
-    let job_managers = app.client.pods(&workloads.job_manager).await?;
-    let before = attempt.cluster.workloads.clone().unwrap_or_default().job_managers;
-    let starts = pods::starts_between(&before, &pods::restarts(&job_managers, &container));
+    let job_managers = JobManagers::of(app, &workloads, attempt).await?;
     let stop = Stop { app, attempt, workloads: &workloads };
-
-    if attempt.progress.unanswered == 0 && attempt.progress.rejection.is_none() {
+    if !question.was_sent {
         check_unedited(&workloads, attempt, Role::New)?;
-        if starts > 0 {
-            let message =
-                "The JobManager restarted during the check, and may have rewound the job.";
-            return Err(Fault::permanent(
-                Code::CheckInterrupted,
-                message,
-                "Check the job, then change retryNonce.",
-            ));
+        if job_managers.starts > 0 {
+            let unseen = StopView::new(JobState::Changing, Operation::Unread);
+            return Ok(StopView { job_manager: JobManager::Restarted, ..unseen });
         }
-        return Ok(view(app.flink.job_state(attempt.subject_job_id()).await?, Operation::Unknown));
+        return stop.view(stop.job_state().await?, Operation::Unknown).await;
     }
-    if starts == 0
-        && job_managers.iter().all(|pod| pods::is_running(pod, &container))
-        && !job_managers.is_empty()
-    {
-        return stop.on_the_same_job_manager().await;
+    if job_managers.starts == 0 && job_managers.all_run {
+        return stop.on_the_same_job_manager(question.read_result).await;
     }
-    match running::written_savepoint(&app.platforms.storage, attempt).await? {
+    match stop.written().await? {
         None => stop.lost_with_the_job_manager().await,
-        Some(written) => {
-            let finished =
-                starts <= 1 && job_managers.iter().any(|pod| exited_well(pod, &container));
-            stop.after_an_exit(written, finished, starts > 0).await
-        }
-    }
-}
-
-/// Only a job that has finished makes a JobManager exit with status 0.
-fn exited_well(pod: &Pod, container: &str) -> bool {
-    pods::container(pod, container)
-        .and_then(pods::last_exit)
-        .is_some_and(|exit| exit.exit_code == 0)
-}
-
-fn view(job: JobState, operation: Operation) -> StopView {
-    StopView {
-        job,
-        operation,
-        written: None,
-        last_checkpoint: Ok(None),
-        revivable: true,
-        revival: Revival::No,
+        Some(written) => stop.after_an_exit(written, &job_managers).await,
     }
 }
 
 fn completed(path: String) -> StopView {
-    view(JobState::Finished, Operation::Completed(path))
+    StopView::new(JobState::Finished, Operation::Completed(path))
 }
 
 struct Stop<'a> {
@@ -88,27 +70,20 @@ struct Stop<'a> {
 }
 
 impl Stop<'_> {
-    async fn on_the_same_job_manager(&self) -> Result<StopView, Fault> {
-        let mut job = self.job_state().await?;
-        if job.is_active() && self.age() < QUIET_TIME {
-            return Ok(view(job, Operation::InProgress));
+    async fn on_the_same_job_manager(&self, read_result: ReadResult) -> Result<StopView, Fault> {
+        let job = self.job_state().await?;
+        if job.is_active() && read_result == ReadResult::NotYet {
+            return Ok(StopView::new(job, Operation::Unread));
         }
         // With the store away, reading the result beats waiting until it expires.
-        let Ok(mut written) = self.written().await else { return self.by_its_result().await };
-        if job.is_active() && written.is_some() {
-            for _ in 0..FINISH_POLLS.0 {
-                job = self.job_state().await?;
-                if !job.is_active() {
-                    written = self.written().await?;
-                    break;
-                }
-                tokio::time::sleep(FINISH_POLLS.1).await;
-            }
+        let Ok(written) = self.written().await else { return self.by_its_result().await };
+        if job.is_active() && written.is_some() && read_result == ReadResult::UnlessWritten {
+            return Ok(StopView { written, ..StopView::new(job, Operation::Unread) });
         }
         if job.is_active() {
             return self.by_its_result().await;
         }
-        let last_checkpoint = self.app.flink.last_checkpoint(self.attempt.subject_job_id()).await?;
+        let last_checkpoint = self.app.flink.last_checkpoint(self.attempt.found_job_id()).await?;
         let newest = last_checkpoint.as_ref().and_then(|checkpoint| checkpoint.checkpoint_id);
         let last_checkpoint = Ok(last_checkpoint);
         match written {
@@ -118,62 +93,42 @@ impl Stop<'_> {
             // The savepoint may be where this controller cannot see it.
             None if job == JobState::Finished => self.by_its_result().await,
             written => {
-                self.fenced(StopView { written, last_checkpoint, ..view(job, Operation::Unknown) })
-                    .await
+                let view = StopView::new(job, Operation::Unread);
+                self.with_revival(StopView { written, last_checkpoint, ..view }).await
             }
         }
     }
 
     async fn by_its_result(&self) -> Result<StopView, Fault> {
-        let operation = self.operation().await?;
-        if let Operation::Completed(path) = operation {
-            return Ok(completed(path));
+        match self.operation().await? {
+            Operation::Completed(path) => Ok(completed(path)),
+            operation => self.with_revival(self.view(self.job_state().await?, operation).await?).await,
         }
-        let job = self.job_state().await?;
-        if job.is_active() {
-            return Ok(view(job, operation));
-        }
-        self.fenced(self.ended(job, operation).await?).await
     }
 
     /// The JobManager went before any savepoint was complete.
     async fn lost_with_the_job_manager(&self) -> Result<StopView, Fault> {
         let (operation, job) = (self.operation().await?, self.job_state().await?);
-        match operation {
-            // Sent again, the stop could save a job that has been rewound.
-            Operation::Unknown if job.is_active() => {
-                Ok(view(job, Operation::Failed("the JobManager restarted".into())))
-            }
-            _ if job.is_active() => Ok(view(job, operation)),
-            _ if job == JobState::Missing
-                && !self.is_overdue()
-                && self.app.flink.settings().await?.high_availability =>
-            {
-                Ok(view(JobState::Changing, Operation::InProgress))
-            }
-            _ => self.fenced(self.ended(job, operation).await?).await,
-        }
+        let may_recover = job == JobState::Missing && self.app.flink.settings().await?.high_availability;
+        let job_manager = if may_recover { JobManager::Recovering } else { JobManager::Restarted };
+        self.with_revival(StopView { job_manager, ..self.view(job, operation).await? }).await
     }
 
     /// The savepoint is complete, and the JobManager that wrote it is gone.
-    async fn after_an_exit(
-        &self,
-        written: SnapshotRef,
-        finished: bool,
-        revived: bool,
-    ) -> Result<StopView, Fault> {
+    async fn after_an_exit(&self, written: SnapshotRef, pods: &JobManagers) -> Result<StopView, Fault> {
         let ended = StopView { written: Some(written.clone()), ..completed(written.path) };
-        let view = self.fenced(ended).await?;
-        if view.revival == Revival::Looming {
-            return Ok(view);
-        }
-        let harmless = finished
-            && (!revived
-                || match self.has_run_nothing().await {
-                    Err(_) if self.is_overdue() => false,
-                    answer => answer?,
-                });
-        Ok(if harmless { view } else { StopView { revival: Revival::MayHaveRun, ..view } })
+        let view = self.with_revival(ended).await?;
+        let revival = match pods.starts {
+            _ if view.revival == Revival::MayRestart => Revival::MayRestart,
+            0 if pods.exited_well => Revival::No,
+            1 if pods.exited_well => match self.has_run_nothing().await {
+                Ok(true) => Revival::No,
+                Ok(false) => Revival::MayHaveRun,
+                Err(fault) => Revival::Unknown(fault.to_string()),
+            },
+            _ => Revival::MayHaveRun,
+        };
+        Ok(StopView { revival, ..view })
     }
 
     /// With the TaskManagers gone, a task that ran shows as running still, or as a failure.
@@ -189,18 +144,16 @@ impl Stop<'_> {
         Ok(true)
     }
 
-    /// Holds the verdict on an ended job back until no TaskManager is left to run it again.
-    async fn fenced(&self, view: StopView) -> Result<StopView, Fault> {
-        let task_manager = &self.workloads.task_manager;
-        let safe = restart::are_gone(self.app, &[task_manager], self.attempt).await?;
-        Ok(StopView { revival: if safe { Revival::No } else { Revival::Looming }, ..view })
+    /// An ended job may run again for as long as a TaskManager is left.
+    async fn with_revival(&self, view: StopView) -> Result<StopView, Fault> {
+        let (task_manager, spared) = (&self.workloads.task_manager, Some(self.attempt.job_id()));
+        let is_safe = view.job.is_active() || restart::are_gone(self.app, &[task_manager], spared).await?;
+        Ok(StopView { revival: if is_safe { Revival::No } else { Revival::MayRestart }, ..view })
     }
 
-    async fn ended(&self, job: JobState, operation: Operation) -> Result<StopView, Fault> {
+    async fn view(&self, job: JobState, operation: Operation) -> Result<StopView, Fault> {
         let Self { app, attempt, .. } = self;
-        let view =
-            running::stop_view(&app.flink, &app.platforms.storage, attempt, job, operation).await?;
-        Ok(StopView { revivable: true, ..view })
+        running::stop_view(&app.flink, &app.platforms.storage, attempt, job, operation).await
     }
 
     async fn written(&self) -> Result<Option<SnapshotRef>, Fault> {
@@ -208,19 +161,11 @@ impl Stop<'_> {
     }
 
     async fn job_state(&self) -> Result<JobState, Fault> {
-        Ok(self.app.flink.job_state(self.attempt.subject_job_id()).await?)
+        Ok(self.app.flink.job_state(self.attempt.found_job_id()).await?)
     }
 
     async fn operation(&self) -> Result<Operation, Fault> {
-        let (job, trigger) = (self.attempt.subject_job_id(), &self.attempt.stop_trigger_id);
+        let (job, trigger) = (self.attempt.found_job_id(), &self.attempt.stop_trigger_id);
         Ok(self.app.flink.operation(job, trigger).await?)
-    }
-
-    fn age(&self) -> SignedDuration {
-        Timestamp::now().duration_since(self.attempt.step_started_at.0)
-    }
-
-    fn is_overdue(&self) -> bool {
-        self.age() > self.attempt.inputs.savepoint.timeout.0
     }
 }

@@ -4,37 +4,58 @@ use super::client::Workloads;
 use super::render::Start;
 use super::workload::{Memory, Workload};
 use super::{Application, Side, refusals, standby, templates_digest};
-use crate::api::{Cluster, Finding, Period, Spec, WorkloadMarks};
+use crate::api::{Cluster, Finding, Spec, WorkloadMarks};
 use crate::platform::{pods, running};
-use crate::upgrade::{Code, Fault, Search, Survey};
+use crate::upgrade::{Code, Fault, Search, Sighting, Survey};
 
-/// What Flink's defaults come to, for a cluster that cannot be asked.
-const USUAL_CACHE_TIME: Period = Period::seconds(4);
 const HA_KEYS: [&str; 2] = ["high-availability.type", "high-availability"];
 
-pub async fn survey(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
+pub async fn sight(app: &Application, search: &Search) -> Result<Sighting, Fault> {
+    match JobManager::of(app, &app.load().await?).await?.why_down {
+        Some(why) => Ok(Sighting::none(why)),
+        None => running::sight(&app.flink, &only_job(app, search).await?).await,
+    }
+}
+
+struct JobManager {
+    restarts: pods::Restarts,
+    /// One that runs and does not answer may have a healthy job, so that is no reason.
+    why_down: Option<String>,
+}
+
+impl JobManager {
+    async fn of(app: &Application, workloads: &Workloads) -> Result<Self, Fault> {
+        let job_manager = &workloads.job_manager;
+        let renderer = Side::JobManager.renderer(&Cluster::unseen(String::new()));
+        let container = renderer.line(&job_manager.shape())?.container;
+        let pods = app.client.pods(job_manager).await?;
+        let why_down = match workloads.both().into_iter().find(|workload| !workload.wants_pods()) {
+            Some(_) if standby::is_abandoned(app, workloads).await? => return Err(abandoned()),
+            Some(workload) => Some(format!("{} is scaled to zero.", workload.title())),
+            None if pods.iter().any(|pod| pods::is_running(pod, &container)) => None,
+            None => Some(format!("{} has no running pod.", job_manager.title())),
+        };
+        Ok(Self { restarts: pods::restarts(&pods, &container), why_down })
+    }
+}
+
+pub async fn survey(app: &Application, spec: &Spec, search: &Search) -> Result<Survey, Fault> {
     let workloads = app.load().await?;
     let job_manager = &workloads.job_manager;
-    let renderer = Side::JobManager.renderer(&unknown_cluster());
-    let container = renderer.line(&job_manager.shape())?.container;
-    let job_managers = app.client.pods(job_manager).await?;
-    let idle = workloads.both().into_iter().find(|workload| !workload.wants_pods());
-    let runs = job_managers.iter().any(|pod| pods::is_running(pod, &container));
-    // A JobManager that runs and does not answer may have a healthy job, so it is waited for.
-    let mut survey = match idle {
-        Some(_) if standby::is_abandoned(app, &workloads).await? => return Err(abandoned()),
-        Some(workload) => down(&workloads, format!("{} is scaled to zero.", workload.title())),
-        None if !runs => down(&workloads, format!("{} has no running pod.", job_manager.title())),
-        None => up(app, spec).await?,
+    let JobManager { restarts, why_down } = JobManager::of(app, &workloads).await?;
+    let (mut survey, ha_directory) = match why_down {
+        Some(why) => {
+            let survey = down(&workloads, why);
+            let renderer = Side::JobManager.renderer(&survey.cluster);
+            (survey, renderer.ha_directory_of(&job_manager.shape()))
+        }
+        None => (up(app, search).await?, app.flink.settings().await?.ha_directory),
     };
     survey.claim = format!("{}/{}", app.client.namespace, job_manager.name());
     survey.cluster.workloads = Some(WorkloadMarks {
         templates: templates_digest(workloads.both().map(Workload::shape)),
-        job_managers: pods::restarts(&job_managers, &container),
-        ha_directory: match idle.is_none() && runs {
-            true => app.flink.settings().await?.ha_directory,
-            false => renderer.ha_directory_of(&job_manager.shape()),
-        },
+        job_managers: restarts,
+        ha_directory,
     });
     survey.findings.extend(refusals::of(&spec.to));
     survey.matches_target = Some(false);
@@ -66,21 +87,10 @@ async fn examine(
         matches &= renderer.plain(&now.shape())? == renderer.plain(&next.shape())?;
     }
     survey.matches_target = Some(matches);
-    if survey.job.is_ok() && !matches && !will_have_ha(app, &next, &survey.cluster).await? {
+    if survey.sighting.job.is_ok() && !matches && !will_have_ha(app, &next, &survey.cluster).await? {
         survey.findings.push(restart_rewinds());
     }
     Ok(())
-}
-
-pub fn unknown_cluster() -> Cluster {
-    Cluster {
-        flink_version: String::new(),
-        state_backend: String::new(),
-        checkpoint_directory: None,
-        jobmanager_instance: None,
-        cache_time: USUAL_CACHE_TIME,
-        workloads: None,
-    }
 }
 
 fn abandoned() -> Fault {
@@ -92,21 +102,18 @@ fn abandoned() -> Fault {
 fn down(workloads: &Workloads, why: String) -> Survey {
     let memory = workloads.task_manager.memory.as_ref();
     Survey {
-        revision: None,
-        bounds: Vec::new(),
-        latest: None,
-        cluster: unknown_cluster(),
-        claim: String::new(),
         savepoint_directory: memory.map(|memory| memory.savepoint_directory.clone()),
-        job: Err(why),
-        matches_target: None,
-        started_elsewhere: None,
-        busy_with: None,
-        findings: Vec::new(),
+        ..Survey::new(Cluster::unseen(String::new()), Sighting::none(why))
     }
 }
 
-async fn up(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
+async fn up(app: &Application, search: &Search) -> Result<Survey, Fault> {
+    let mut survey = running::survey(&app.flink, &only_job(app, search).await?).await?;
+    survey.sighting.job = survey.sighting.job.map_err(|_| "The JobManager runs no job.".to_owned());
+    Ok(survey)
+}
+
+async fn only_job(app: &Application, search: &Search) -> Result<Search, Fault> {
     let jobs = app.flink.jobs().await?;
     let ids: Vec<_> =
         jobs.into_iter().filter(|job| job.state().is_active()).map(|job| job.id).collect();
@@ -120,9 +127,7 @@ async fn up(app: &Application, spec: &Spec) -> Result<Survey, Fault> {
             "Give each job a cluster of its own.",
         ));
     }
-    let mut survey = running::survey(&app.flink, spec, &Search { ids, names: Vec::new() }).await?;
-    survey.job = survey.job.map_err(|_| "The JobManager runs no job.".to_owned());
-    Ok(survey)
+    Ok(search.only(ids))
 }
 
 /// Has the API server judge the write that would start `to`, at its full size.

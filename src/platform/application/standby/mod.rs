@@ -17,13 +17,13 @@ use kube::api::ListParams;
 use super::client::Workloads;
 use super::workload::Workload;
 use super::{Application, Side, check_unedited};
-use crate::api::{Attempt, RestAccess, Step};
+use crate::api::{Attempt, RestAccess};
 use crate::flink::Flink;
 use crate::platform::{ask_kubernetes, objects, pods};
 use crate::upgrade::Fault;
 pub use adoption::{hand_over, is_handed_over, scaled_up_by_others};
 use manifest::{Blueprint, JOB_LABEL, WORKLOAD_LABEL, shared_name, workload_mark};
-pub use readiness::observe;
+pub use readiness::{observe_flink, observe_pods};
 pub use release::{is_fenced, is_released, release, starts_since_release};
 
 /// In seconds. Flink's start script does not hear the signal, and would sit out a longer one.
@@ -88,13 +88,13 @@ fn is_adopted(pod: &Pod) -> bool {
     pod.owner_references().iter().any(|owner| owner.controller == Some(true))
 }
 
-/// Pods that scaling the workload down would miss, and that the attempt has no use for.
+/// Pods that scaling the workload down would miss, but for the standby of the job that is `spared`.
 pub async fn strays(
     app: &Application,
     workload: &Workload,
-    attempt: &Attempt,
+    spared: Option<&str>,
 ) -> Result<Vec<Pod>, Fault> {
-    let is_wanted = |pod: &Pod| attempt.step != Step::Cancel && is_for(pod, attempt.job_id());
+    let is_wanted = |pod: &Pod| spared.is_some_and(|job_id| is_for(pod, job_id));
     let mut pods = all_pods(app, workload).await?;
     pods.retain(|pod| !is_adopted(pod) && !is_wanted(pod));
     Ok(pods)

@@ -14,22 +14,20 @@ use super::super::command::CLASS;
 use super::super::render::Shape;
 use super::super::{Application, Side, shape_for};
 use super::manifest::{ADDRESS_KEY, BLOB_PORT_KEY, pod_count};
-use crate::api::{Attempt, Role, Step};
+use crate::api::{Attempt, Period, Role};
 use crate::platform::pod_progress::{self, Progress};
 use crate::platform::{ask_kubernetes, pods};
 use crate::upgrade::{Fault, Readiness};
 
 /// `Standby.java` gives its thread this name while it waits.
 const WAITING_THREAD: &str = "savegate-standing-by";
-/// How long pods that all run get to find each other. A NetworkPolicy may keep them apart.
-const MEETING_TIME: Duration = Duration::from_secs(180);
 
-pub async fn observe(app: &Application, attempt: &Attempt) -> Result<Readiness, Fault> {
+pub async fn observe_pods(app: &Application, attempt: &Attempt, waited: Duration) -> Result<Readiness, Fault> {
     let workloads = app.load().await?;
     if workloads.job_manager.is_job() {
         return Ok(Readiness::Failed("A Job cannot adopt a running JobManager.".into()));
     }
-    let (mut all, mut workers, mut waiting) = (Vec::new(), 0, None);
+    let mut waiting = None;
     for workload in workloads.both() {
         let (side, shape) = (workload.side, shape_for(workload, attempt, Role::New)?);
         if let Some(obstacle) = obstacle(&shape, side, attempt)? {
@@ -39,33 +37,22 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<Readiness, 
         let mut pods = super::pods_of(app, workload, attempt.job_id()).await?;
         pods.retain(|pod| !pods::is_leaving(pod));
         if pods.len() < pod_count(side, shape.replicas) as usize {
-            return Ok(match attempt.step {
-                Step::Standby => Readiness::Missing,
-                _ => Readiness::Failed("One of its pods has gone.".into()),
-            });
+            return Ok(Readiness::Missing);
         }
         for pod in &pods {
-            match progress(app, attempt, pod, &container).await? {
+            match progress(app, pod, &container, waited).await? {
                 Progress::Running => {}
-                Progress::Starting(cause) if attempt.step == Step::Standby => {
+                Progress::Starting(cause) => {
                     waiting = Some(format!("Pod {}: {cause}", pod.name_any()));
                 }
-                Progress::Starting(cause)
-                | Progress::Stuck(cause)
+                Progress::Stuck(cause)
                 | Progress::Ended { how: cause, .. } => {
                     return Ok(Readiness::Failed(format!("Pod {}: {cause}", pod.name_any())));
                 }
             }
         }
-        workers = shape.replicas;
-        all.extend(pods);
     }
-    match waiting {
-        Some(cause) => Ok(Readiness::Starting(cause)),
-        // The job is down, and Flink was asked before the stop.
-        None if attempt.step != Step::Standby => Ok(Readiness::Ready),
-        None => ask_flink(app, attempt, &all, workers).await,
-    }
+    Ok(waiting.map_or(Readiness::Ready, Readiness::Starting))
 }
 
 fn obstacle(shape: &Shape, side: Side, attempt: &Attempt) -> Result<Option<&'static str>, Fault> {
@@ -84,9 +71,9 @@ fn obstacle(shape: &Shape, side: Side, attempt: &Attempt) -> Result<Option<&'sta
 
 async fn progress(
     app: &Application,
-    attempt: &Attempt,
     pod: &Pod,
     container: &str,
+    waited: Duration,
 ) -> Result<Progress, Fault> {
     let mut events = Vec::new();
     if !pods::is_running(pod, container) {
@@ -94,20 +81,17 @@ async fn progress(
         let (api, about) = (app.client.api::<Event>(), ListParams::default().fields(&about));
         events = ask_kubernetes("list the standby's events", api.list(&about)).await?.items;
     }
-    Ok(pod_progress::of(Some(pod), container, &events, since(attempt.step_started_at.0)))
+    Ok(pod_progress::of(Some(pod), container, &events, waited))
 }
 
-fn since(time: Timestamp) -> Duration {
-    Timestamp::now().duration_since(time).try_into().unwrap_or_default()
-}
-
-/// `all` are the standby's pods, its JobManager first.
-async fn ask_flink(
-    app: &Application,
-    attempt: &Attempt,
-    all: &[Pod],
-    workers: u32,
-) -> Result<Readiness, Fault> {
+pub async fn observe_flink(app: &Application, attempt: &Attempt, now: Timestamp) -> Result<Readiness, Fault> {
+    let workloads = app.load().await?;
+    let workers = shape_for(&workloads.task_manager, attempt, Role::New)?.replicas;
+    let mut all = Vec::new();
+    for workload in workloads.both() {
+        all.extend(super::pods_of(app, workload, attempt.job_id()).await?);
+    }
+    all.retain(|pod| !pods::is_leaving(pod));
     let flink = super::flink(app, attempt).await?;
     let answer = async {
         if let Some(job) = flink.jobs().await?.first() {
@@ -124,11 +108,10 @@ async fn ask_flink(
         })
     };
     let silent = |fault: Fault| Readiness::Starting(fault.finding.message);
-    match (answer.await.unwrap_or_else(silent), all) {
-        (Readiness::Starting(cause), _)
-            if pods::running_since(all).map(since) > Some(MEETING_TIME) =>
-        {
-            Ok(Readiness::Failed(cause))
+    match (answer.await.unwrap_or_else(silent), &all[..]) {
+        (Readiness::Starting(cause), _) => {
+            let since = pods::running_since(&all).unwrap_or(now);
+            Ok(Readiness::Meeting(cause, Period::between(since, now)))
         }
         (Readiness::Ready, [job_manager, ..]) => {
             // The release must not be the first to find that pods may not be changed.

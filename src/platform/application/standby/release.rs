@@ -30,8 +30,8 @@ pub async fn is_fenced(
     let (job_managers, workers, stray_managers, stray_workers) = tokio::try_join!(
         app.client.pods(job_manager),
         app.client.pods(task_manager),
-        strays(app, job_manager, attempt),
-        strays(app, task_manager, attempt),
+        strays(app, job_manager, Some(attempt.job_id())),
+        strays(app, task_manager, Some(attempt.job_id())),
     )?;
     let renderer = Side::JobManager.renderer(&attempt.cluster);
     let container = renderer.line(&job_manager.previous(attempt))?.container;
@@ -51,10 +51,10 @@ pub fn was_released(pod: &Pod) -> bool {
 }
 
 /// `None` if its pod is gone, and with it the answer.
-pub async fn is_released(app: &Application, attempt: &Attempt) -> Result<Option<bool>, Fault> {
+pub async fn is_released(app: &Application, attempt: &Attempt, earliest_release: Timestamp) -> Result<Option<bool>, Fault> {
     let workload = app.load().await?.job_manager;
     let pod = pods_of(app, &workload, attempt.job_id()).await?.pop();
-    Ok(pod.and_then(|pod| tells_of_release(&pod, attempt.step_started_at.0)))
+    Ok(pod.and_then(|pod| tells_of_release(&pod, earliest_release)))
 }
 
 /// A request that was long on its way can make a lost pod anew, which knows nothing of the first.
@@ -69,7 +69,7 @@ pub async fn release(app: &Application, attempt: &Attempt, savepoint: &str) -> R
         let workloads = app.load().await?;
         check_unedited(&workloads, attempt, Role::New)?;
         if !is_fenced(app, &workloads, attempt).await? {
-            restart::retire(app, attempt).await?;
+            restart::fence(app, attempt).await?;
             return Err(restart::pods_came_back());
         }
         let pod = pods_of(app, &workloads.job_manager, attempt.job_id()).await?.pop();
