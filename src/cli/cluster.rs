@@ -9,6 +9,10 @@ use kube::{Api, Client, Config};
 
 use super::output;
 use crate::api::{FlinkJobUpgrade, Period, Status};
+use crate::migration::{self, Owner};
+use kube::ResourceExt;
+use kube::api::{ApiResource, DynamicObject};
+use k8s_openapi::jiff::Timestamp;
 
 /// Flux undoes what kubectl's own field managers did.
 pub const FIELD_MANAGER: &str = "savegate-cli";
@@ -73,14 +77,14 @@ impl Cluster {
 }
 
 impl Connection {
-    pub fn upgrades(&self) -> Api<FlinkJobUpgrade> {
-        Api::namespaced(self.client.clone(), &self.namespace)
+    pub fn upgrades(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), &self.namespace, &upgrade_kind())
     }
 
     pub async fn upgrade(&self, name: &str) -> Result<FlinkJobUpgrade, Failure> {
         let namespace = &self.namespace;
         let missing = || format!("there is no FlinkJobUpgrade {name} in {namespace}; check -n");
-        Ok(self.upgrades().get_opt(name).await?.ok_or_else(missing)?)
+        open(self.upgrades().get_opt(name).await?.ok_or_else(missing)?)
     }
 
     /// Shows each phase as it comes, until `outcome` has one.
@@ -109,6 +113,20 @@ impl Connection {
         Err(format!("no outcome within {limit}; `savegate status {name}` shows how it goes on")
             .into())
     }
+}
+
+pub fn upgrade_kind() -> ApiResource {
+    ApiResource::erase::<FlinkJobUpgrade>(&())
+}
+
+/// Whichever release's controller has written its status.
+pub fn open(mut object: DynamicObject) -> Result<FlinkJobUpgrade, Failure> {
+    let (namespace, uid) = (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
+    let owner = Owner { namespace: &namespace, uid: &uid };
+    let status = migration::open_status(&object.data["status"].take(), owner, Timestamp::now());
+    let status = status.map_err(|why| format!("the status of {} cannot be read: {why}; use a newer savegate", object.name_any()))?;
+    object.metadata.managed_fields = None;
+    Ok(FlinkJobUpgrade { status: Some(status), ..object.try_parse()? })
 }
 
 pub fn headline(status: &Status) -> Option<String> {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::cluster::{Cluster, Failure, headline};
 use super::output::{Format, printable, table};
 use crate::api::{Finding, FlinkJobUpgrade, Status};
-use crate::evidence::recovery;
+use crate::upgrade;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,13 +29,12 @@ impl Args {
     pub async fn run(self) -> Result<ExitCode, Failure> {
         let cluster = self.cluster.connect().await?;
         if let Some(name) = &self.name {
-            let mut upgrade = cluster.upgrade(name).await?;
-            upgrade.metadata.managed_fields = None;
+            let upgrade = cluster.upgrade(name).await?;
             return Ok(self.output.print(&upgrade, || describe(&upgrade), ExitCode::SUCCESS));
         }
-        let api = if self.all_namespaces { Api::all(cluster.client) } else { cluster.upgrades() };
-        let mut all = api.list(&ListParams::default()).await?.items;
-        all.iter_mut().for_each(|upgrade| upgrade.metadata.managed_fields = None);
+        let api = if self.all_namespaces { Api::all_with(cluster.client, &super::cluster::upgrade_kind()) } else { cluster.upgrades() };
+        let all = api.list(&ListParams::default()).await?.items.into_iter();
+        let all = all.map(super::cluster::open).collect::<Result<Vec<_>, _>>()?;
         let header = ["NAMESPACE", "NAME", "PHASE", "JOB", "RECOVERIES", "MESSAGE"];
         Ok(self.output.print(&all, || table(header, all.iter().map(row)), ExitCode::SUCCESS))
     }
@@ -43,7 +42,7 @@ impl Args {
 
 fn row(upgrade: &FlinkJobUpgrade) -> [String; 6] {
     let status = upgrade.status.clone().unwrap_or_default();
-    let alarm = status.watch.and_then(|watch| watch.alarm).map(|kind| format!(" ({kind:?})"));
+    let alarm = status.watch.and_then(|watch| watch.reason()).map(|reason| format!(" ({reason})"));
     [
         upgrade.namespace().unwrap_or_default(),
         upgrade.name_any(),
@@ -62,15 +61,17 @@ pub fn describe(upgrade: &FlinkJobUpgrade) -> String {
     }
     let Status { plan, job_id, savepoint, last_recovery, last_record, .. } = &status;
     let waivers = Some(&spec.drop_state).filter(|waivers| !waivers.is_empty());
+    let accepts = Some(&spec.accept).filter(|accepts| !accepts.is_empty());
     let facts = [
         ("Target", Some(json!(spec.target).to_string())),
         ("To", Some(json!(spec.to).to_string())),
         ("Drops", waivers.map(|waivers| json!(waivers).to_string())),
+        ("Accepts", accepts.map(|accepts| json!(accepts).to_string())),
         ("Plan", plan.as_ref().map(|plan| plan.id.clone())),
         ("Jar", plan.as_ref().and_then(|plan| Some(format!("sha256 {}", plan.sha256.as_ref()?)))),
         ("Job", job_id.clone()),
         ("Savepoint", savepoint.as_ref().map(|savepoint| savepoint.path.clone())),
-        ("Recovery", last_recovery.as_ref().map(recovery::tell)),
+        ("Recovery", last_recovery.as_ref().map(upgrade::tell)),
         ("Record", last_record.as_ref().map(|record| record.path.clone())),
     ];
     lines.push(String::new());

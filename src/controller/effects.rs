@@ -1,68 +1,97 @@
-//! Performs what the protocol has decided, from the status that was stored for it.
+//! Performs what the protocol has decided, and tells it the result.
 
 use std::time::Duration;
 
-use super::{Context, store};
-use crate::flink;
-use crate::upgrade::{self, Effect, Fault, Resource};
+use super::Context;
+use crate::api::{Attempt, SavepointFormat, Step};
+use crate::evidence;
+use crate::platform::Platforms;
+use crate::upgrade::{self, Code, Effect, Fault, FaultKind, Observation, Resource};
 
-const CLEAN_UP_DEADLINE: Duration = Duration::from_secs(10);
+/// For the effects that are tried again later or can be done without.
+const SHORT_DEADLINE: Duration = Duration::from_secs(10);
 
-pub async fn perform(context: &Context, resource: &Resource, effect: &Effect) -> Result<(), Fault> {
-    let Some(attempt) = &resource.status.attempt else { return Ok(()) };
-    let platforms = context.platforms.within(&attempt.bounds);
-    let target = platforms.open(&resource.namespace, &attempt.inputs).await;
-    let target = target.map_err(Fault::before_sending)?;
-    let (flink, job) = (target.flink().map_err(Fault::before_sending), attempt.subject_job_id());
-    let safe_format = upgrade::trial_format(attempt);
-    tracing::info!(?effect, job, attempt = attempt.id, "performing");
-    let result = match effect {
-        Effect::TrialSavepoint => {
-            let (trigger, directory) = (&attempt.trial_trigger_id, attempt.trial_directory());
-            flink?.savepoint(job, trigger, &directory, safe_format).await.map_err(Fault::from)
-        }
-        Effect::Standby => target.start_standby(attempt).await,
-        // The end of the attempt tries again, and the check must not fail for this.
-        Effect::Dismiss => target.dismiss_standby(attempt).await.map_err(Fault::into_transient),
-        Effect::Stop => {
-            let (trigger, directory) = (&attempt.stop_trigger_id, attempt.stop_directory());
-            let stop = flink?.stop(job, trigger, &directory, attempt.format);
-            stop.await.map_err(Fault::of_request)
-        }
-        Effect::Retire => target.retire(attempt).await,
-        Effect::Start => match &resource.status.savepoint {
-            Some(savepoint) => target.start(attempt, &savepoint.path).await,
-            None => Err(Fault::permanent(
-                upgrade::Code::SavepointUnsound,
-                "The status names no savepoint.",
-                "Start the job with restoreFrom.",
-            )),
+pub async fn perform(context: &Context, resource: &Resource, effect: Effect) -> Observation {
+    let result = match (&effect, &resource.status.attempt) {
+        (Effect::SaveLine, _) => match in_time(save_line(context, resource)).await {
+            Ok(Some(theirs)) => return Observation::LineMoved(Box::new(theirs)),
+            result => result.map(drop),
         },
-        Effect::Snapshot { trigger_id, checkpoint: true } => {
-            flink?.checkpoint(job, trigger_id).await.map_err(Fault::from)
+        (_, None) => Ok(()),
+        (_, Some(attempt)) => {
+            tracing::info!(?effect, attempt = attempt.id, "performing");
+            Box::pin(act(context, resource, attempt, &effect)).await
         }
-        // Native, because nothing is known here about what a canonical one would do to this job.
-        Effect::Snapshot { trigger_id, checkpoint: false } => {
-            let (directory, format) =
-                (attempt.confirm_directory(), crate::api::SavepointFormat::Native);
-            flink?.savepoint(job, trigger_id, &directory, format).await.map_err(Fault::from)
-        }
-        Effect::Cancel => target.cancel(attempt).await,
     };
-    result.inspect_err(|fault| tracing::warn!(?effect, cause = fault.finding.message, "failed"))
+    match result {
+        Ok(()) => Observation::Done(effect),
+        Err(fault) => {
+            tracing::warn!(?effect, cause = fault.finding.message, "failed");
+            Observation::Failed(effect, fault)
+        }
+    }
 }
 
-/// Leftovers are harmless, so a failure here does not hold up the end of the attempt.
-pub async fn clean_up(context: &Context, resource: &Resource) {
-    let Some(attempt) = &resource.status.attempt else { return };
-    context.reports.forget(&store::key_of(resource));
-    let work = async {
-        let platforms = context.platforms.within(&attempt.bounds);
-        platforms.open(&resource.namespace, &attempt.inputs).await?.clean_up(attempt).await
+async fn save_line(context: &Context, resource: &Resource) -> Result<Option<crate::api::Line>, Fault> {
+    let platforms = match (&resource.status.attempt, &resource.spec) {
+        (Some(attempt), _) => context.platforms.within(&attempt.bounds),
+        (None, Ok(spec)) => super::policies::reach(context, resource, spec).await?,
+        (None, Err(cause)) => return Err(Fault::transient(Code::InvalidSpec, cause)),
     };
-    match tokio::time::timeout(CLEAN_UP_DEADLINE, work).await {
-        Ok(Ok(())) => {}
-        Ok(Err(fault)) => tracing::warn!(cause = fault.finding.message, "could not clean up"),
-        Err(_) => tracing::warn!("could not clean up in time"),
+    evidence::line::save(platforms.storage(), &resource.status.line.clone().unwrap_or_default()).await
+}
+
+async fn act(context: &Context, resource: &Resource, attempt: &Attempt, effect: &Effect) -> Result<(), Fault> {
+    let platforms: Platforms = context.platforms.within(&attempt.bounds);
+    let platform = async { platforms.open(&resource.namespace, &attempt.inputs).await.map_err(Fault::before_sending) };
+    let (found, started) = (attempt.found_job_id(), attempt.job_id());
+    let savepoint = || {
+        let missing = || Fault::permanent(Code::SavepointUnsound, "The status names no savepoint.", "Use restoreFrom.");
+        resource.status.savepoint.as_ref().map(|it| it.path.as_str()).ok_or_else(missing)
+    };
+    match effect {
+        Effect::Fetch => context.tasks.start_fetch(platforms.clone(), resource, attempt),
+        Effect::Probe => context.tasks.start_probe(platforms.clone(), resource, attempt),
+        Effect::SaveLine => {}
+        Effect::TrialSavepoint => {
+            let (trigger, directory) = (&attempt.trial_trigger_id, attempt.trial_directory());
+            let format = upgrade::trial_format(attempt);
+            platform.await?.flink()?.savepoint(found, trigger, &directory, format).await?;
+        }
+        Effect::StartStandby => platform.await?.start_standby(attempt).await?,
+        Effect::DismissStandby => platform.await?.dismiss_standby(attempt).await?,
+        Effect::Stop => {
+            let (platform, directory) = (platform.await?, attempt.stop_directory());
+            let flink = platform.flink().map_err(Fault::before_sending)?;
+            let stop = flink.stop(found, &attempt.stop_trigger_id, &directory, attempt.format);
+            stop.await.map_err(Fault::of_request)?;
+        }
+        Effect::FenceTaskManagers => platform.await?.fence_task_managers(attempt).await?,
+        Effect::Fence => platform.await?.fence(attempt).await?,
+        Effect::Start => {
+            let is_repeat = matches!(&attempt.step, Step::Start(it) if it.requests.unanswered > 1);
+            platform.await?.start(attempt, savepoint()?, is_repeat).await?;
+        }
+        Effect::ReleaseStandby => platform.await?.release_standby(attempt, savepoint()?).await?,
+        Effect::StartTaskManagers => platform.await?.start_task_managers(attempt, savepoint()?).await?,
+        Effect::HandOver => platform.await?.hand_over(attempt, savepoint()?).await?,
+        Effect::Checkpoint { trigger_id } => platform.await?.flink()?.checkpoint(started, trigger_id).await?,
+        // Native, because nothing is known here about what a canonical one would do to this job.
+        Effect::Savepoint { trigger_id } => {
+            let (directory, format) = (attempt.confirm_directory(), SavepointFormat::Native);
+            platform.await?.flink()?.savepoint(started, trigger_id, &directory, format).await?;
+        }
+        Effect::Cancel { job_id } => platform.await?.cancel(attempt, job_id).await?,
+        Effect::CleanUp => {
+            context.tasks.abort(&resource.key());
+            in_time(async { platform.await?.clean_up(attempt).await }).await?;
+        }
     }
+    Ok(())
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    let late = Fault::transient(Code::TimedOut, "There was no answer in time.");
+    let late = |_| Err(Fault { kind: FaultKind::Unanswered, ..late });
+    tokio::time::timeout(SHORT_DEADLINE, work).await.unwrap_or_else(late)
 }

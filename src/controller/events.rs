@@ -8,8 +8,8 @@ use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use tokio::sync::Semaphore;
 
 use crate::api::shorten;
-use crate::api::{Phase, RecoveryKind, Status};
-use crate::evidence;
+use crate::api::{Phase, RecoveryKind, Status, Watch};
+use crate::upgrade::{self, Code};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// The API server rejects a longer note.
@@ -31,9 +31,15 @@ impl Events {
 
     /// Publishes in the background, because the job may be down.
     pub fn publish(&self, reference: ObjectReference, before: &Status, after: &Status) {
-        for event in event(before, after).into_iter().chain(recovery(before, after)) {
+        let events = [event(before, after), recovery(before, after), trouble(before, after)];
+        for event in events.into_iter().flatten() {
             self.publish_one(reference.clone(), event, after);
         }
+    }
+
+    pub fn not_understood(&self, reference: &ObjectReference, why: &str) {
+        let event = warning(Code::StatusNotUnderstood.as_ref().to_owned(), "Read", why);
+        self.publish_one(reference.clone(), event, &Status::default());
     }
 
     fn publish_one(&self, reference: ObjectReference, event: Event, after: &Status) {
@@ -64,7 +70,7 @@ fn recovery(before: &Status, after: &Status) -> Option<Event> {
     let recovery =
         after.last_recovery.as_ref().filter(|_| after.recoveries != before.recoveries)?;
     let misses = after.last_record.iter().flat_map(|record| record.freshness.misses());
-    let note: Vec<_> = [evidence::recovery::tell(recovery)].into_iter().chain(misses).collect();
+    let note: Vec<_> = [upgrade::tell(recovery)].into_iter().chain(misses).collect();
     let is_well = recovery.kind == RecoveryKind::Recovered && note.len() == 1;
     Some(Event {
         type_: if is_well { EventType::Normal } else { EventType::Warning },
@@ -75,10 +81,23 @@ fn recovery(before: &Status, after: &Status) -> Option<Event> {
     })
 }
 
+fn trouble(before: &Status, after: &Status) -> Option<Event> {
+    let watch = after.watch.clone().filter(|now| before.watch.iter().all(|it| it.trouble != now.trouble))?;
+    let (reason, action) = (format!("{:?}", watch.trouble?), format!("Watch {}", watch.job_id));
+    Some(warning(reason, &action, &upgrade::health(&Watch { alarm: None, ..watch })))
+}
+
+fn warning(reason: String, action: &str, note: &str) -> Event {
+    let (action, note) = (action.to_owned(), Some(shorten(note, LONGEST_NOTE)));
+    Event { type_: EventType::Warning, reason, note, action, secondary: None }
+}
+
 fn event(before: &Status, after: &Status) -> Option<Event> {
     let headline = |status: &Status| {
-        let ready = status.conditions.first()?;
-        Some((status.attempts, status.phase?, ready.reason.clone()))
+        let (phase, ready) = (status.phase?, status.conditions.first()?);
+        // The job's health has events of its own.
+        let reason = if phase.is_success() { format!("{phase:?}") } else { ready.reason.clone() };
+        Some((status.attempts, phase, reason))
     };
     let (attempt, phase, reason) =
         headline(after).filter(|now| headline(before).as_ref() != Some(now))?;

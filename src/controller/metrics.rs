@@ -7,7 +7,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::api::{Phase, PhaseStart, RecoveryKind, Status};
+use crate::api::{Phase, PhaseStart, RecoveryKind, Status, Watch};
 use crate::upgrade::Resource;
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -22,16 +22,18 @@ pub struct Metrics {
     phase: Family<Labels<3>, Gauge>,
     recoveries: Family<Labels<1>, Counter>,
     state_lost: Family<Labels<3>, Gauge>,
+    job_unhealthy: Family<Labels<3>, Gauge>,
     freshness_missed: Family<Labels<3>, Gauge>,
     /// The series that each resource has, so that they can be dropped.
     shown: std::sync::Mutex<std::collections::HashMap<(String, String), Vec<Series>>>,
 }
 
 /// A gauge of one resource, with the value of its third label.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Series {
     Phase(Phase),
     StateLost(RecoveryKind),
+    Unhealthy(String),
     FreshnessMissed(&'static str),
 }
 
@@ -51,6 +53,7 @@ impl Default for Metrics {
             phase: Family::default(),
             recoveries: Family::default(),
             state_lost: Family::default(),
+            job_unhealthy: Family::default(),
             freshness_missed: Family::default(),
             shown: std::sync::Mutex::default(),
         };
@@ -75,6 +78,8 @@ impl Default for Metrics {
             "Jobs that came back empty or stale",
             all.state_lost.clone(),
         );
+        let unhealthy = all.job_unhealthy.clone();
+        registry.register("job_unhealthy", "Jobs that are down, failing, unseen, empty or stale", unhealthy);
         let missed = all.freshness_missed.clone();
         registry.register("freshness_missed", "Delays that were over the objective", missed);
         all
@@ -118,6 +123,7 @@ impl Metrics {
         let status = &resource.status;
         let mut series = Vec::from_iter(status.phase.map(Series::Phase));
         series.extend(status.watch.as_ref().and_then(|it| it.alarm).map(Series::StateLost));
+        series.extend(status.watch.as_ref().and_then(Watch::reason).map(Series::Unhealthy));
         for freshness in status.last_record.iter().map(|record| &record.freshness) {
             let delays = [("normal", freshness.normal_met), ("recovery", freshness.recovery_met)];
             let missed = delays.into_iter().filter(|(_, met)| *met == Some(false));
@@ -135,6 +141,7 @@ impl Metrics {
             let (family, label) = match series {
                 Series::Phase(phase) => (&self.phase, ("phase", format!("{phase:?}"))),
                 Series::StateLost(kind) => (&self.state_lost, ("kind", format!("{kind:?}"))),
+                Series::Unhealthy(reason) => (&self.job_unhealthy, ("reason", reason.clone())),
                 Series::FreshnessMissed(it) => (&self.freshness_missed, ("delay", it.to_string())),
             };
             // Prometheus adds a `namespace` of its own, the controller's.

@@ -7,19 +7,21 @@ mod events;
 mod examine;
 mod gather;
 mod lease;
+mod line;
 mod metrics;
 mod observe;
-mod places;
 mod policies;
 mod reconcile;
 mod record;
+mod recovery;
 mod server;
 mod store;
 mod watch;
 mod watched;
+mod work;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -33,7 +35,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::evidence::{LineageServer, Outbox};
 use crate::platform::Platforms;
 use crate::storage::Storage;
-use crate::upgrade::Resource;
+use crate::upgrade::{Queue, Resource};
 
 /// Above the time for which a watch stays open, and so only a guard against dead connections.
 const READ_DEADLINE: Duration = Duration::from_secs(330);
@@ -75,8 +77,8 @@ struct Context {
     /// At a start every resource is due at once, and each read needs a connection of its own.
     reads: tokio::sync::Semaphore,
     claims: claims::Claims,
-    places: places::Places,
-    reports: examine::Reports,
+    queue: Mutex<Queue>,
+    tasks: work::Tasks,
     watches: watch::Watches,
     watch_interval: Duration,
     /// All jobs are due for a look at once too.
@@ -97,8 +99,8 @@ pub async fn run(options: Options) -> Result<(), Error> {
         platforms: Platforms::new(client.clone(), options.storage),
         reads: tokio::sync::Semaphore::new(MOST_READS),
         claims: claims::Claims::default(),
-        places: places::Places::new(options.most_concurrent),
-        reports: examine::Reports::default(),
+        queue: Mutex::new(Queue::new(options.most_concurrent)),
+        tasks: work::Tasks::default(),
         watches: watch::Watches::default(),
         watch_interval: options.watch_interval,
         looks: tokio::sync::Semaphore::new(MOST_LOOKS),
@@ -197,14 +199,14 @@ async fn watch(context: Arc<Context>, namespace: Option<&str>) {
 impl Context {
     fn note(&self, resource: &Resource) {
         self.claims.note(resource);
-        self.places.note(resource);
+        lock(&self.queue).note(resource);
     }
 
     fn forget(&self, namespace: &str, name: &str) {
         let key = store::key(namespace, name);
         self.claims.forget(&key);
-        self.places.forget(&key);
-        self.reports.forget(&key);
+        lock(&self.queue).forget(&key);
+        self.tasks.forget(&key);
         self.watches.forget(&key);
         self.schedule.forget(&key);
         self.metrics.forget(namespace, name);
@@ -212,6 +214,6 @@ impl Context {
 }
 
 /// No holder of these locks leaves the data half changed, so poisoning means nothing.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -1,16 +1,16 @@
-//! Answers the protocol's questions.
+//! Answers the protocol's questions. Nothing here changes the job, its cluster or the store.
 
 use std::time::Duration;
 
 use super::examine::Examination;
-use super::{Context, checkpoint, claims, policies};
-use crate::api::{Attempt, Finding, Role, Spec, Step};
-use crate::evidence::Archive;
-use crate::platform::Platforms;
+use super::{Context, checkpoint, claims, line, lock, policies, store};
+use crate::api::{Attempt, Period, Spec, Starting, Step};
+use crate::evidence;
+use crate::platform::{Expected, Platform, Platforms};
 use crate::storage::Location;
 use crate::upgrade::{
-    self, Code, Digest, Fault, Observation, Operation, Question, Readiness, Resource, Search,
-    Survey,
+    self, Code, Fault, Launch, Observation, Operation, Question, Readiness, Resource, Search,
+    StopQuestion, Survey,
 };
 
 /// Each call has its own deadline. This one is for whatever they add up to.
@@ -20,12 +20,13 @@ pub async fn answer(context: &Context, resource: &Resource) -> Observation {
     let answer = async {
         match upgrade::question(resource) {
             Question::Nothing => Ok(Observation::Nothing),
-            Question::Survey(spec, search) => survey(context, resource, &spec, &search).await,
-            Question::Step(attempt) => step(context, resource, attempt).await,
+            Question::Survey { inputs, may_be_down } => {
+                Box::pin(survey(context, resource, &inputs, may_be_down)).await
+            }
+            Question::Step(attempt) => Box::pin(step(context, resource, attempt)).await,
             Question::Clearance(spec, plan) => {
-                let policies = policies::read(context, resource, spec).await?;
-                let clearance = policies::clearance(context, resource, &policies, plan).await?;
-                Ok(Observation::Clearance(clearance))
+                let rules = policies::rules(context, resource, spec).await?;
+                Ok(Observation::Clearance(rules.policies.clear(plan, &rules.approvals, store::now())))
             }
         }
     };
@@ -34,65 +35,55 @@ pub async fn answer(context: &Context, resource: &Resource) -> Observation {
     answer.unwrap_or_else(Observation::Fault)
 }
 
-async fn survey(
-    context: &Context,
-    resource: &Resource,
-    spec: &Spec,
-    search: &Search,
-) -> Result<Observation, Fault> {
+async fn survey(context: &Context, resource: &Resource, spec: &Spec, may_be_down: bool) -> Result<Observation, Fault> {
     let versions = [Some(&spec.to), spec.from.as_ref()].into_iter().flatten();
-    let jars = versions.filter(|_| spec.target.session.is_some()).filter_map(|v| v.jar.as_ref());
+    let jars = versions.filter(|_| !spec.target.capabilities().has_spec).filter_map(|v| v.jar.as_ref());
     let restore = spec.restore_from.as_ref().and_then(|restore| restore.path.as_ref());
     for uri in jars.chain(&spec.savepoint.directory).chain(restore) {
         allowed(context, uri)?;
     }
-    // A job that is down does not queue.
-    if spec.restore_from.is_none() && !context.places.reserve(resource, spec) {
-        let message = "The controller is at its limit of concurrent upgrades (--max-concurrent), \
-                       in all or for this cluster.";
-        return Err(Fault::transient(Code::Queued, message));
+    let has_turn = lock(&context.queue).admit(resource, spec, store::now());
+    if !has_turn && !may_be_down {
+        return Ok(Observation::Queued);
     }
     let policies = policies::read(context, resource, spec).await?;
     let bounds = policies.bounds();
     let platforms = context.platforms.within(&bounds);
-    let mut survey = platforms.open(&resource.namespace, spec).await?.survey(spec, search).await?;
-    let mut unspent = spec.clone();
-    unspent.drop_state.retain(|waiver| !resource.status.spent_drop_state.contains(waiver));
-    survey.findings.extend(policies.judge_spec(&unspent, survey.savepoint_directory.as_deref()));
-    survey.bounds = bounds;
-    survey.latest = latest(&platforms, resource, spec, &survey).await?;
+    let mut survey = find_job(&platforms, resource, spec).await?;
+    let open = upgrade::without_used_up(spec, &resource.status, &survey);
+    survey.findings.extend(policies.judge_spec(&open, survey.savepoint_directory.as_deref()));
     if let (None, Some(directory)) = (&spec.savepoint.directory, &survey.savepoint_directory) {
         survey.findings.extend(allowed(context, directory).err().map(|fault| *fault.finding));
     }
-    let found = survey.job.as_ref().ok().map(|job| job.id.clone());
-    survey.started_elsewhere =
-        found.as_ref().and_then(|id| context.claims.version_of(resource, id));
+    if let Some(line) = upgrade::line_to_search(resource, &survey, store::now()) {
+        survey.newest = Some(evidence::line::newest(platforms.storage(), &line).await);
+    }
+    let found = survey.sighting.job.as_ref().ok().map(|job| job.job_id.clone());
     let ids = upgrade::job_ids(resource).into_iter().chain(found);
-    let names = claims::names(&survey.claim, spec.target.shares_cluster(), ids);
-    survey.busy_with = context.claims.take(resource, names);
-    Ok(Observation::Survey(survey))
+    let names = claims::names(&survey.claim, spec.target.capabilities().shares_cluster, ids);
+    let busy_with = context.claims.take(resource, names);
+    Ok(Observation::Survey(Box::new(Survey { busy_with, has_turn, bounds, ..survey })))
 }
 
-/// Only for a job that is down or failing.
-async fn latest(
-    platforms: &Platforms,
-    resource: &Resource,
-    spec: &Spec,
-    survey: &Survey,
-) -> Result<Option<String>, Fault> {
-    let is_wanted = spec.restore_from.as_ref().is_some_and(|restore| restore.path.is_none());
-    if !is_wanted || survey.job.as_ref().is_ok_and(|job| !job.failing) {
-        return Ok(None);
-    }
-    let directory = spec.savepoint.directory.as_ref().or(survey.savepoint_directory.as_ref());
-    let directory = directory.ok_or_else(|| {
-        let message = "restoreFrom.latest needs the directory that holds the job's records.";
-        Fault::permanent(Code::NoSavepointDirectory, message, "Set savepoint.directory.")
-    })?;
-    let archive =
-        Archive::open(platforms.storage(), &upgrade::records_directory(resource, directory));
-    let archive = archive.map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))?;
-    Box::pin(archive.latest(survey.job.is_err())).await.map(Some)
+/// The line tells which job is meant. Where only the cluster tells where the line is, it is asked twice.
+async fn find_job(platforms: &Platforms, resource: &Resource, spec: &Spec) -> Result<Survey, Fault> {
+    let platform = platforms.open(&resource.namespace, spec).await?;
+    let first_search = Search::new(&spec.target, resource.status.line.as_ref());
+    let first = match &spec.savepoint.directory {
+        Some(_) => None,
+        None => Some(platform.survey(spec, &first_search).await?),
+    };
+    let default = first.as_ref().and_then(|survey| survey.savepoint_directory.as_ref());
+    let line = match spec.savepoint.directory.as_ref().or(default) {
+        Some(directory) => line::find(platforms.storage(), resource, spec, directory).await,
+        None => Ok(resource.status.line.clone()),
+    };
+    let search = line.as_ref().map_or(first_search.clone(), |it| Search::new(&spec.target, it.as_ref()));
+    let survey = match first.filter(|_| search == first_search) {
+        Some(survey) => survey,
+        None => platform.survey(spec, &search).await?,
+    };
+    Ok(Survey { line, ..survey })
 }
 
 fn allowed(context: &Context, uri: &str) -> Result<(), Fault> {
@@ -101,63 +92,88 @@ fn allowed(context: &Context, uri: &str) -> Result<(), Fault> {
         .map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))
 }
 
-async fn step(
-    context: &Context,
-    resource: &Resource,
-    attempt: &Attempt,
-) -> Result<Observation, Fault> {
-    let platforms = context.platforms.within(&attempt.bounds);
-    let target = platforms.open(&resource.namespace, &attempt.inputs).await?;
+async fn step(context: &Context, resource: &Resource, attempt: &Attempt) -> Result<Observation, Fault> {
+    let platforms = &context.platforms.within(&attempt.bounds);
+    let platform = &*platforms.open(&resource.namespace, &attempt.inputs).await?;
+    let expected = match attempt.step {
+        Step::Start(_) => Expected::AnyNewJob,
+        Step::Confirm(_) => Expected::TheStartedJob,
+        _ => Expected::NoNewJob,
+    };
     if upgrade::can_let_go(attempt)
-        && let Some(finding) = target.interference(attempt).await?
+        && let Some(finding) = platform.interference(attempt, expected).await?
     {
-        return Ok(Observation::Interfered(finding));
+        return Ok(Observation::Interfered(Box::new(finding)));
     }
-    Ok(match attempt.step {
-        Step::Fetch => Observation::Fetched {
-            new: settled(target.fetch(attempt, Role::New).await)?,
-            old: settled(target.fetch(attempt, Role::Old).await)?,
-        },
-        Step::Trial => {
-            let (flink, job_id) = (target.flink()?, attempt.subject_job_id());
-            let operation = flink.operation(job_id, &attempt.trial_trigger_id).await?;
-            if operation == Operation::Unknown
-                && upgrade::may_check_a_checkpoint(attempt)
-                && let Some(checkpoint) =
-                    checkpoint::find(flink, platforms.storage(), attempt).await
-            {
-                return Ok(Observation::Checkpoint(checkpoint));
-            }
-            Observation::Trial { operation, job: flink.job_state(job_id).await? }
+    let examination = Examination { context, resource, attempt, platforms, platform };
+    Ok(match &attempt.step {
+        Step::Fetch => {
+            let fetched = context.tasks.fetched(resource, attempt).await;
+            fetched.map_or_else(Observation::Work, Observation::Fetched)
         }
-        Step::Gate | Step::Verify => {
-            let (platforms, target) = (&platforms, &*target);
-            Box::pin(Examination { context, resource, attempt, platforms, target }.answer()).await?
+        Step::Identify => examination.identify().await?,
+        Step::Trial => trial(platforms, platform, attempt).await?,
+        Step::Gate | Step::Verify(_) => Box::pin(examination.answer()).await?,
+        Step::Standby => Observation::Standby(match standby_pods(platform, attempt).await? {
+            Readiness::Ready => platform.observe_standby_flink(attempt, store::now()).await?,
+            other => other,
+        }),
+        Step::Stop(progress) => {
+            let question = StopQuestion::new(attempt, progress, store::now());
+            Observation::Stop(Box::new(platform.observe_stop(attempt, question).await?))
         }
-        Step::Standby => Observation::Standby(target.observe_standby(attempt).await?),
-        Step::Stop => Observation::Stop(target.observe_stop(attempt).await?),
-        Step::Retire => Observation::Retired(target.is_retired(attempt).await?),
-        Step::Start if let Some(id) = target.chosen_job_id(attempt) => Observation::StartedAs(id),
-        Step::Start => {
-            if attempt.uses_standby()
-                && attempt.progress.unanswered == 0
-                && let lost @ Readiness::Failed(_) = target.observe_standby(attempt).await?
-            {
-                return Ok(Observation::Standby(lost));
-            }
-            let (job, remembers) = target.observe_start(attempt).await?;
-            Observation::Start { job, remembers }
+        Step::Fence(_) => {
+            let (rival, fenced) = tokio::try_join!(rival(platform, resource, attempt), platform.is_fenced(attempt))?;
+            rival.unwrap_or(Observation::Fenced(fenced))
         }
-        Step::Clear | Step::Confirm | Step::Cancel => {
-            Observation::Job(target.observe_job(attempt).await?)
+        Step::FindLatest => {
+            let line = resource.status.line.clone().unwrap_or_default();
+            Observation::Latest(evidence::line::newest(platforms.storage(), &line).await?.sound)
         }
+        Step::Start(progress) => launch(platform, resource, attempt, progress).await?,
+        Step::Confirm(_) => Observation::Job(Box::new(platform.observe_job(attempt).await?)),
+        Step::CancelFailing => {
+            Observation::Job(Box::new(platform.observe_cancel(attempt, attempt.found_job_id()).await?))
+        }
+        Step::Cancel(_) => Observation::Job(Box::new(platform.observe_cancel(attempt, attempt.job_id()).await?)),
+        Step::ClaimLine | Step::ExtendLine | Step::CleanUp(_) => Observation::Nothing,
     })
 }
 
-/// Lets a passing fault through, so that the step is tried again.
-fn settled(result: Result<Digest, Fault>) -> Result<Result<Digest, Finding>, Fault> {
-    match result {
-        Err(fault) if !fault.is_permanent() => Err(fault),
-        result => Ok(result.map_err(|fault| *fault.finding)),
+async fn trial(platforms: &Platforms, platform: &dyn Platform, attempt: &Attempt) -> Result<Observation, Fault> {
+    let (flink, job_id) = (platform.flink()?, attempt.found_job_id());
+    let operation = flink.operation(job_id, &attempt.trial_trigger_id).await?;
+    if operation == Operation::Unknown
+        && upgrade::may_check_a_checkpoint(attempt)
+        && let Some(checkpoint) = checkpoint::find(flink, platforms.storage(), attempt).await
+    {
+        return Ok(Observation::Checkpoint(checkpoint));
     }
+    Ok(Observation::Trial { operation, job: flink.job_state(job_id).await? })
+}
+
+async fn standby_pods(platform: &dyn Platform, attempt: &Attempt) -> Result<Readiness, Fault> {
+    let waited = Period::between(attempt.step_started_at.0, store::now());
+    platform.observe_standby_pods(attempt, waited.0.unsigned_abs()).await
+}
+
+async fn launch(platform: &dyn Platform, resource: &Resource, attempt: &Attempt, progress: &Starting) -> Result<Observation, Fault> {
+    let sent_after = (progress.requests.unanswered > 0).then_some(attempt.step_started_at.0);
+    if attempt.uses_standby() && sent_after.is_none() {
+        match standby_pods(platform, attempt).await? {
+            Readiness::Ready => {}
+            lost => return Ok(Observation::Standby(lost)),
+        }
+    }
+    let (rival, launch) = tokio::join!(rival(platform, resource, attempt), platform.observe_launch(attempt, sent_after));
+    Ok(match launch? {
+        Launch::NotStarted => rival?.unwrap_or(Observation::Launch(Launch::NotStarted)),
+        launch => Observation::Launch(launch),
+    })
+}
+
+async fn rival(platform: &dyn Platform, resource: &Resource, attempt: &Attempt) -> Result<Option<Observation>, Fault> {
+    let name = resource.status.job.as_ref().map_or("", |job| &job.name);
+    let finding = upgrade::rival(attempt, &resource.status, &platform.newcomers(attempt, name).await?);
+    Ok(finding.map(|finding| Observation::Interfered(Box::new(finding))))
 }

@@ -2,16 +2,15 @@
 //! freeze or a withdrawn approval holds from the moment that it is stored.
 
 use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use super::Context;
-use crate::api::{FlinkUpgradeApproval, FlinkUpgradePolicy, Plan, Spec};
+use crate::api::{FlinkUpgradeApproval, FlinkUpgradePolicy, Spec};
 use crate::platform::{Platforms, ask_kubernetes};
-use crate::policy::{Clearance, Policies, Policy, Subject};
-use crate::upgrade::{Fault, Resource};
+use crate::policy::{Policies, Policy, Subject};
+use crate::upgrade::{Fault, Resource, Rules};
 
 pub async fn read(context: &Context, resource: &Resource, spec: &Spec) -> Result<Policies, Fault> {
     let api: Api<FlinkUpgradePolicy> = Api::all(context.client.clone());
@@ -40,12 +39,8 @@ pub async fn reach(
     Ok(context.platforms.within(&read(context, resource, spec).await?.bounds()))
 }
 
-pub async fn clearance(
-    context: &Context,
-    resource: &Resource,
-    policies: &Policies,
-    plan: &Plan,
-) -> Result<Clearance, Fault> {
+pub async fn rules(context: &Context, resource: &Resource, spec: &Spec) -> Result<Rules, Fault> {
+    let policies = read(context, resource, spec).await?;
     let mut approvals = Vec::new();
     if policies.ask_for_approvals() {
         let api: Api<FlinkUpgradeApproval> =
@@ -53,7 +48,7 @@ pub async fn clearance(
         let all = list("list FlinkUpgradeApprovals", &api).await?.into_iter().map(|it| it.spec);
         approvals.extend(all.filter(|approval| approval.upgrade == resource.name));
     }
-    Ok(policies.clear(plan, &approvals, Timestamp::now()))
+    Ok(Rules { policies, approvals })
 }
 
 /// A kind that is not installed has no objects. Without the right to look, the upgrade waits.

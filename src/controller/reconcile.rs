@@ -14,7 +14,7 @@ use super::store::{self, Error, Stored};
 use super::watched::Watched;
 use super::{Context, effects, lock, observe, record, watch};
 use crate::api::{REQUEST_ANNOTATION, Status};
-use crate::upgrade::{self, Decision, Observation, Resource};
+use crate::upgrade::{self, Decision, Resource};
 
 /// A shorter wait is spent in the pass itself, since the job may be down meanwhile.
 const SHORT_WAIT: Duration = Duration::from_millis(200);
@@ -22,6 +22,8 @@ const SHORT_WAIT: Duration = Duration::from_millis(200);
 /// Any longer, and a slow Flink would hold up the others.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
 const ERROR_WAIT: Duration = Duration::from_secs(2);
+/// Events expire after an hour.
+const REMINDER: Duration = Duration::from_secs(600);
 
 /// When each resource is next due. Our own status writes come back as changes, and must not cut
 /// a wait short.
@@ -75,8 +77,8 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
         return Ok(context.schedule.set(key, edition, wait));
     }
     context.schedule.forget(&key);
-    // Those with a place are few, and their jobs may be down.
-    let turn = match context.places.is_seated(&key) {
+    // Those whose turn it is are few, and their jobs may be down.
+    let turn = match lock(&context.queue).is_running(&key) {
         true => None,
         false => context.reads.acquire().await.ok(),
     };
@@ -89,10 +91,11 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
 
 /// How much longer an unchanged resource can do without a pass, and so without the API server.
 async fn wait_unread(context: &Context, key: &str) -> Option<Duration> {
-    if !context.watches.is_due(key) && context.places.keeps_waiting(key) {
-        return Some(upgrade::PENDING_POLL);
+    let queued = lock(&context.queue).wait_for(key);
+    match queued {
+        Some(wait) if !context.watches.is_due(key) => Some(wait),
+        _ => watch::quick_look(context, key).await,
     }
-    watch::glance(context, key).await
 }
 
 async fn pass(
@@ -116,9 +119,13 @@ async fn pass(
     }
 }
 
-pub fn after_error(watched: Arc<Watched>, error: &Error, _: Arc<Context>) -> Action {
+pub fn after_error(watched: Arc<Watched>, error: &Error, context: Arc<Context>) -> Action {
     if error.is_conflict() {
         return Action::requeue(Duration::ZERO);
+    }
+    if let Error::Status(reference, _) = error {
+        context.events.not_understood(reference, &error.to_string());
+        return Action::requeue(REMINDER);
     }
     let (namespace, name) = (watched.namespace().unwrap_or_default(), watched.name_any());
     tracing::warn!(namespace, name, %error, "the pass failed and is retried");
@@ -128,27 +135,22 @@ pub fn after_error(watched: Arc<Watched>, error: &Error, _: Arc<Context>) -> Act
 /// Takes steps until there is something to wait for.
 async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duration>, Error> {
     context.note(&stored.resource);
-    let mut failure = None;
+    let mut result = None;
     loop {
         if upgrade::question(&stored.resource) != upgrade::Question::Nothing {
-            context.watches.wake(&store::key_of(&stored.resource));
+            context.watches.wake(&stored.resource.key());
         }
-        let observation = match failure.take() {
-            Some(fault) => Observation::EffectFailed(fault),
+        let observation = match result.take() {
+            Some(result) => result,
             None => observe::answer(context, &stored.resource).await,
         };
         let decision = upgrade::decide(&stored.resource, observation, store::now());
-        let decision = Box::pin(store_decision(context, &mut stored, decision)).await?;
-        if let Some(effect) = &decision.effect {
-            failure = effects::perform(context, &stored.resource, effect).await.err();
-        }
-        match decision.wait {
-            _ if failure.is_some() => {}
-            Some(wait) if wait <= SHORT_WAIT => tokio::time::sleep(wait).await,
-            wait if stored.resource.status.attempt.is_some() || stored.resource.deleting => {
-                return Ok(wait);
-            }
-            wait => return rest(context, stored, wait).await,
+        let Decision { effect, wait, .. } = Box::pin(store_decision(context, &mut stored, decision)).await?;
+        match (effect, wait) {
+            (Some(effect), _) => result = Some(effects::perform(context, &stored.resource, effect).await),
+            (_, Some(wait)) if wait <= SHORT_WAIT => tokio::time::sleep(wait).await,
+            _ if stored.resource.status.attempt.is_some() || stored.resource.deleting => return Ok(wait),
+            _ => return rest(context, stored, wait).await,
         }
     }
 }
@@ -163,24 +165,24 @@ async fn store_decision(
     let mut passed = Vec::new();
     while decision.may_look_ahead() {
         let next = Resource { status: decision.status.clone(), ..stored.resource.clone() };
-        let mut answer = Box::pin(observe::answer(context, &next));
+        let mut answer = Box::pin(async {
+            match decision.effect.clone() {
+                Some(effect) => effects::perform(context, &next, effect).await,
+                None => observe::answer(context, &next).await,
+            }
+        });
         let observation = match tokio::time::timeout(SHORT_WAIT, &mut answer).await {
             Ok(observation) => {
-                passed.push(decision.status);
+                passed.push(next.status.clone());
                 observation
             }
             Err(_) => {
-                let write = commit(context, stored, std::mem::take(&mut passed), decision.status);
-                tokio::try_join!(write, async { Ok(answer.await) })?.1
+                let write = commit(context, stored, std::mem::take(&mut passed), next.status.clone());
+                tokio::try_join!(write, async { Ok((&mut answer).await) })?.1
             }
         };
+        drop(answer);
         decision = upgrade::decide(&next, observation, store::now());
-        // The end of an attempt is recorded from its last stored status.
-        if decision.status.attempt.is_none()
-            && let Some(last) = passed.pop()
-        {
-            commit(context, stored, std::mem::take(&mut passed), last).await?;
-        }
     }
     commit(context, stored, passed, decision.status.clone()).await?;
     Ok(decision)
@@ -193,10 +195,16 @@ async fn rest(
     wait: Option<Duration>,
 ) -> Result<Option<Duration>, Error> {
     let (status, next_look) = watch::look(context, &stored.resource, wait.is_none()).await;
+    // The protocol saves a line that has changed.
+    let has_changed = status.as_ref().is_some_and(|it| it.line != stored.resource.status.line);
     if let Some(status) = status {
         commit(context, &mut stored, Vec::new(), status).await?;
     }
-    Ok(wait.into_iter().chain(next_look).min())
+    if has_changed {
+        context.watches.wake(&stored.resource.key());
+    }
+    let queued = lock(&context.queue).wait_for(&stored.resource.key());
+    Ok([wait, next_look, queued, has_changed.then_some(SHORT_WAIT)].into_iter().flatten().min())
 }
 
 /// Stores the status, and only then tells of it and of those that were `passed` on the way.
@@ -215,10 +223,10 @@ async fn commit(
         let before = stored.resource.status.clone();
         record::before_storing(context, &stored.resource, &mut status).await;
         ended = before.attempt.clone().filter(|_| status.history.last() != before.history.last());
-        if status.attempt.is_none() {
-            effects::clean_up(context, &stored.resource).await;
-        }
         stored.write_status(status).await?;
+        if stored.resource.status.attempt.is_none() {
+            context.tasks.forget(&stored.resource.key());
+        }
         let all: Vec<_> =
             [&before].into_iter().chain(&passed).chain([&stored.resource.status]).collect();
         for (before, after) in all.iter().zip(&all[1..]) {

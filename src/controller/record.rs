@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::gather::Gatherer;
 use super::{Context, policies, store};
 use crate::api::{
-    Attempt, Finding, Outcome, Period, Phase, Purpose, Role, SnapshotRef, Spec, Status, Step,
+    Attempt, Finding, Line, Outcome, Period, Phase, Purpose, Role, SnapshotRef, Spec, Status, Step,
 };
 use crate::evidence::{self, Archive, Record};
 use crate::flink::JobFacts;
@@ -37,11 +37,11 @@ fn occasion<'a>(before: &Status, after: &'a Status) -> Option<Occasion<'a>> {
         let taken = after.answer.as_ref()?.savepoint.as_ref();
         return taken.filter(|_| after.attempt.is_none()).map(Occasion::Requested);
     }
-    let step = |status: &Status| status.attempt.as_ref().map(|it| (it.step, it.role));
+    let step = |status: &Status| status.attempt.as_ref().map(|it| (matches!(it.step, Step::Cancel(_)), it.role));
     match (after.history.last(), step(before), step(after)) {
         (Some(last), ..) if before.history.last() != Some(last) => Some(Occasion::End(last)),
         _ if upgrade::holds_job(after) && !upgrade::holds_job(before) => Some(Occasion::BeforeStop),
-        (_, Some((Step::Cancel, Role::New)), Some((_, Role::Old))) => {
+        (_, Some((true, Role::New)), Some((_, Role::Old))) => {
             Some(Occasion::BeforeRollback)
         }
         _ => None,
@@ -59,16 +59,9 @@ pub async fn before_storing(context: &Context, resource: &Resource, status: &mut
     let is_refusal = next.phase == Some(Phase::Refused);
     let written = write(context, resource, &next, occasion, attempt, spec, directory);
     match (Box::pin(written).await, occasion) {
-        (Ok((record, path)), Occasion::End(end)) => {
+        (Ok((record, path)), Occasion::End(_)) => {
             let misses = record.freshness.misses().into_iter();
             status.findings.extend(misses.map(|it| Finding::warning(Code::FreshnessMissed, it)));
-            // An older watch may have a recovery to report, from a checkpoint before these.
-            if let Some(watch) = status.watch.as_mut().filter(|it| it.since == end.ended_at) {
-                let jobs =
-                    record.before.iter().chain(&record.after).filter(|it| it.id == watch.job_id);
-                watch.checkpoint_id =
-                    jobs.fold(watch.checkpoint_id, |id, it| id.max(it.last_checkpoint_id));
-            }
             status.last_record = Some(record.summary(path));
         }
         (Err(fault), Occasion::End(_)) if !(is_refusal && fault.is_not_allowed()) => {
@@ -107,10 +100,11 @@ async fn write(
     if let Occasion::Requested(savepoint) = occasion {
         record.take_request(savepoint, store::now());
     }
-    if let (Some(facts), Some(job)) = (&mut record.attempt, &resource.status.job) {
-        facts.from = facts.from.take().or(job.version.clone());
+    let found = |line: &Line| line.runs.iter().rfind(|run| attempt.is_none_or(|it| run.job_id == it.found_job_id())).cloned();
+    if let (Some(facts), Some(run)) = (&mut record.attempt, resource.status.line.as_ref().and_then(found)) {
+        facts.from = facts.from.take().or(run.version.filter(|it| *it != Default::default()));
     }
-    if let Some(job) = context.reports.new_version(&store::key_of(resource), attempt) {
+    if let Some(job) = attempt.and_then(|attempt| context.tasks.new_version(resource, attempt)) {
         record.take_description(&job);
     }
     let gathering = if occasion == Occasion::BeforeRollback { HASTY_GATHERING } else { GATHERING };
@@ -182,7 +176,7 @@ async fn recovery_delay(
     let Some(job) = jobs.iter().find(|job| job.id == id && job.all_tasks_running()) else {
         return Ok(None);
     };
-    Ok(evidence::recovery::delay(status.savepoint.as_ref(), &flink.health(job).await?))
+    Ok(evidence::recovery::delay(status.savepoint.as_ref(), &flink.progress(job).await?))
 }
 
 /// Stores a finished record, and queues its lineage events.

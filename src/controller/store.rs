@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client, Resource as _, ResourceExt};
-use serde::Deserialize;
 use serde_json::json;
 
-use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION, Request, Spec, Status};
+use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION, Request, Status};
+use crate::migration::{self, Owner};
 use crate::upgrade::Resource;
 
 /// Keeps a resource, and so the attempt's memory, while the job may be down.
@@ -29,8 +29,8 @@ pub enum Error {
     Kubernetes(#[from] kube::Error),
     #[error("the API server did not answer within {DEADLINE:?}")]
     Timeout(#[from] tokio::time::error::Elapsed),
-    #[error("the status cannot be read, so the resource is left alone: {0}")]
-    Status(#[from] serde_json::Error),
+    #[error("The status is left as it is, and nothing is done, because {1}. Run the release that wrote it.")]
+    Status(Box<ObjectReference>, String),
 }
 
 impl Error {
@@ -54,26 +54,25 @@ pub fn key(namespace: &str, name: &str) -> String {
     format!("{namespace}/{name}")
 }
 
-pub fn key_of(resource: &Resource) -> String {
-    key(&resource.namespace, &resource.name)
-}
-
 fn kind() -> ApiResource {
     ApiResource::erase::<FlinkJobUpgrade>(&())
 }
 
 fn parse(object: &DynamicObject) -> Result<Resource, Error> {
+    let (namespace, uid) = (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
+    let owner = Owner { namespace: &namespace, uid: &uid };
+    let status = migration::open_status(&object.data["status"], owner, *FIRST_READ);
     Ok(Resource {
-        namespace: object.namespace().unwrap_or_default(),
+        status: status.map_err(|why| Error::Status(Box::new(object.object_ref(&kind())), why))?,
+        namespace,
         name: object.name_any(),
-        uid: object.uid().unwrap_or_default(),
+        uid,
         generation: object.metadata.generation.unwrap_or_default(),
         labels: object.labels().clone(),
         deleting: object.metadata.deletion_timestamp.is_some(),
         request: object.annotations().get(REQUEST_ANNOTATION).and_then(|text| Request::parse(text)),
         attended_since: *FIRST_READ,
-        spec: Spec::deserialize(&object.data["spec"]).map_err(|error| error.to_string()),
-        status: Option::<Status>::deserialize(&object.data["status"])?.unwrap_or_default(),
+        spec: migration::read_whole(&object.data["spec"]),
     })
 }
 
@@ -121,8 +120,16 @@ impl Stored {
     pub async fn write_status(&mut self, status: Status) -> Result<(), Error> {
         let mut object = self.object.clone();
         object.data["status"] = json!(status);
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
-        let write = self.api.replace_status(&self.resource.name, &params, &object);
+        // Strictly, since an older definition would drop fields. kube has no such option for a PUT.
+        let url = format!(
+            "{}/{}/status?fieldManager={FIELD_MANAGER}&fieldValidation=Strict",
+            self.api.resource_url(),
+            self.resource.name
+        );
+        let request = axum::http::Request::put(url).header("content-type", "application/json");
+        let request = request.body(json!(object).to_string().into_bytes()).map_err(kube::Error::HttpError)?;
+        let client = self.api.clone().into_client();
+        let write = client.request::<DynamicObject>(request);
         self.object = slim(tokio::time::timeout(DEADLINE, write).await??);
         self.resource.status = status;
         Ok(())

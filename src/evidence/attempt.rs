@@ -28,6 +28,7 @@ impl Record {
     pub fn take_spec(&mut self, spec: &Spec, status: &Status) {
         self.owner.clone_from(&spec.owner);
         self.target = Some(spec.target.clone());
+        self.line = status.line.as_ref().map(|line| line.path.clone());
         let named = spec.target.session.as_ref().and_then(|session| session.job_name.clone());
         let found = status.job.as_ref().map(|job| job.name.clone()).filter(|it| !it.is_empty());
         self.job_name = found.or(named).or(self.job_name.take());
@@ -54,6 +55,7 @@ impl Record {
         facts.to = Some(spec.to.clone());
         facts.from = facts.from.take().or(spec.from.clone());
         facts.waivers.clone_from(&spec.drop_state);
+        facts.accepts.clone_from(&spec.accept);
         attempt.inspect(|attempt| facts.take_attempt(attempt));
         if let Some(ending) = ending {
             self.ended_at = Some(ending.ended_at.clone());

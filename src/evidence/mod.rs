@@ -1,8 +1,9 @@
-//! The record of an attempt or a recovery, and where it goes: the user's bucket, and OpenLineage.
+//! The record of an attempt or a recovery, and the job's line, and where they go: the user's
+//! bucket, and OpenLineage.
 
 mod archive;
 pub mod attempt;
-mod latest;
+pub mod line;
 pub mod lineage;
 mod outbox;
 mod record;

@@ -7,11 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{
-    Finding, Freshness, Period, Phase, PhaseStart, Purpose, RecordSummary, Recovery, SnapshotRef,
+    Accept, Finding, Freshness, Period, Phase, PhaseStart, Purpose, RecordSummary, Recovery, SnapshotRef,
     TargetSpec, Version, Waiver,
 };
-use crate::flink::{Failure, JobFacts};
+use crate::flink::JobFacts;
 use crate::savepoint::{Connectors, Snapshot, SnapshotKind};
+use crate::upgrade::Failure;
 
 pub const RECORD_VERSION: u32 = 1;
 
@@ -27,6 +28,9 @@ pub struct Record {
     pub owner: Option<String>,
     pub target: Option<TargetSpec>,
     pub job_name: Option<String>,
+    /// The directory of the job's line.
+    #[serde(default)]
+    pub line: Option<String>,
     pub started_at: MicroTime,
     /// Null while the attempt is under way.
     pub ended_at: Option<MicroTime>,
@@ -98,6 +102,7 @@ pub struct AttemptFacts {
     pub downtime: Option<Period>,
     pub findings: Vec<Finding>,
     pub waivers: Vec<Waiver>,
+    pub accepts: Vec<Accept>,
     pub approvers: Vec<String>,
     /// The restart strategy of the new version.
     pub restart_strategy: Option<String>,
@@ -204,6 +209,7 @@ impl Record {
             owner: None,
             target: None,
             job_name: None,
+            line: None,
             started_at,
             ended_at: None,
             outcome: String::new(),

@@ -3,8 +3,9 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::{Archive, Record};
-use crate::api::{Phase, Purpose, Retention, Spec, Status};
+use crate::api::{Phase, Retention, Spec, Status};
 use crate::storage::{Error, Location};
+use crate::upgrade::is_below;
 
 /// Each attempt tidies up after the ones before it, so without a rule a few are enough.
 const RECENT: usize = 12;
@@ -26,16 +27,13 @@ pub fn expired(records: &[&Record], spec: &Spec, status: &Status, now: Timestamp
     let is_well = |it: &Record| it.is(Phase::Succeeded) || it.is(Phase::RolledBack);
     // The job runs from this one's savepoint. What came later may be all that a failed job has.
     let last_start = records.iter().rposition(|it| it.has_started_a_job() && is_well(it));
-    let needed = needed(records, last_start, spec, status);
-    // While there is no job, any snapshot may be the newest that it has.
-    let is_restore = |it: &Record| it.attempt.iter().any(|it| it.purpose == Some(Purpose::Restore));
-    let is_down = status.job_id.is_none()
-        || status.phase == Some(Phase::Pending) && status.plan.is_none()
-        || records.last().is_some_and(|it| is_restore(it) && !is_well(it));
-    let is_free = |directory: &String| {
-        let directory = Location::parse(directory);
-        !is_down
-            && directory.is_ok_and(|directory| !needed.iter().any(|path| directory.contains(path)))
+    let remembered = [&status.savepoint, &status.way_back, &status.suspended_at];
+    let named = spec.restore_from.as_ref().and_then(|restore| restore.path.as_ref());
+    let in_use: Vec<_> = remembered.into_iter().flatten().map(|it| &it.path).chain(named).collect();
+    let is_free = |directory: &str, record: &Record| {
+        status.line.as_ref().is_some_and(|line| line.may_delete(directory, record.started_at.0))
+            && status.watch.iter().all(|watch| watch.trouble.is_none())
+            && !in_use.iter().any(|path| is_below(path, directory))
     };
 
     let mut expired = Expired::default();
@@ -60,7 +58,7 @@ pub fn expired(records: &[&Record], spec: &Spec, status: &Status, now: Timestamp
         newer_stops += i32::from(stopped && !record.is(Phase::Refused));
         let below =
             directory.iter().flat_map(|it| kinds.iter().map(move |kind| format!("{it}/{kind}")));
-        expired.directories.extend(below.filter(is_free));
+        expired.directories.extend(below.filter(|it| is_free(it, record)));
 
         // The way to the job's snapshots, and to savepoints that are yet to expire, stays open.
         let is_newest_of_kind = records[index + 1..]
@@ -77,30 +75,10 @@ pub fn expired(records: &[&Record], spec: &Spec, status: &Status, now: Timestamp
     expired
 }
 
-fn needed(
-    records: &[&Record],
-    last_start: Option<usize>,
-    spec: &Spec,
-    status: &Status,
-) -> Vec<Location> {
-    let remembered = [&status.savepoint, &status.way_back, &status.suspended_at];
-    let since = records[last_start.unwrap_or(0)..].iter();
-    let restored = since.filter(|it| it.has_started_a_job() || it.recovery.is_some());
-    let restored = restored.filter_map(|it| Some(&it.snapshot.as_ref()?.reference));
-    let paths = remembered.into_iter().flatten().chain(restored).map(|it| &it.path);
-    let named = spec.restore_from.as_ref().and_then(|restore| restore.path.as_ref());
-    paths.chain(named).filter_map(|path| Location::parse(path).ok()).collect()
-}
-
 impl Archive {
     pub async fn sweep(&self, spec: &Spec, status: &Status) -> Result<(), Error> {
         let most = if spec.retention == Retention::default() { RECENT } else { usize::MAX };
-        let mut contents = self.contents(most).await?;
-        // A trial may be what the job was started from, long before the recent records.
-        let knows_start = contents.records.iter().any(|it| it.record.has_started_a_job());
-        if !knows_start && contents.records.len() == RECENT {
-            contents = self.contents(usize::MAX).await?;
-        }
+        let contents = self.contents(most).await?;
         // One that cannot be read could name a savepoint that is needed.
         if let Some(why) = contents.unreadable.first() {
             tracing::warn!("nothing is cleaned up, because {why}");

@@ -26,7 +26,7 @@ impl Arrival {
         now: Timestamp,
     ) -> Self {
         let (target, job) = (&inputs.target, survey.sighting.job.as_ref().ok());
-        let site = site(resource, target);
+        let site = site(&resource.uid, target);
         // The line of a job that was named otherwise counts only on proof, or for want of a job.
         let applies = |line: &Line| {
             let descends = |restored| line.writer_of(restored).is_some();

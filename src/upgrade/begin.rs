@@ -65,7 +65,7 @@ pub fn line_to_search(resource: &Resource, survey: &Survey, now: Timestamp) -> O
     let directory = directory(spec, survey).unwrap_or_default();
     let arrival = Arrival::new(resource, &intent.inputs, &directory, survey, &mut status, now);
     let line = status.line?;
-    let is_far = arrival.job == Condition::Down && line.run_elsewhere(&site(resource, &spec.target)).is_some();
+    let is_far = arrival.job == Condition::Down && line.run_elsewhere(&site(&resource.uid, &spec.target)).is_some();
     (intent.restores(arrival.job) && (restore.latest || is_far)).then_some(line)
 }
 
@@ -183,7 +183,7 @@ impl Beginning<'_> {
         }
         let newest = survey.newest.clone().transpose()?.unwrap_or_default();
         let mut findings = Vec::new();
-        let far = line.run_elsewhere(&site(self.resource, &inputs.target));
+        let far = line.run_elsewhere(&site(&self.resource.uid, &inputs.target));
         match far.filter(|_| survey.sighting.job.is_err()).map(|run| elsewhere(run, &newest, self.now)) {
             Some(Elsewhere::Waiting(mut finding)) if !accept::covers(&inputs.accept, Code::JobRunsElsewhere) => {
                 accept::apply(&[], std::slice::from_mut(&mut finding));

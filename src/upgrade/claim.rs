@@ -10,7 +10,7 @@ use super::{
     check, site,
 };
 use crate::api::{
-    Claim, Finding, Line, Origin, Phase, Purpose, RecoveryKind, Role, Run, Stage, Step, Version,
+    Attempt, SnapshotRef, Claim, Finding, Line, Origin, Phase, Purpose, RecoveryKind, Role, Run, Stage, Step, Version,
 };
 
 /// For a store that turns the line down while nothing waits for it.
@@ -45,19 +45,23 @@ fn hold(t: &mut Transition) {
 
 /// On entering `ExtendLine`: whoever comes after us must know of the run, whatever becomes of us.
 pub fn extend(t: &mut Transition) {
-    let Transition { attempt, status, resource, now } = &*t;
-    let mut runs = status.line.iter().flat_map(|line| &line.runs);
-    let before = runs.rfind(|run| run.stage != Stage::Planned && run.job_id != attempt.new_job_id);
+    let (line, site) = (t.status.line.get_or_insert_default(), site(&t.resource.uid, &t.attempt.inputs.target));
+    line.push(planned_run(line, &t.attempt, t.status.savepoint.as_ref(), &site, t.now));
+    hold(t);
+}
+
+pub fn planned_run(line: &Line, attempt: &Attempt, savepoint: Option<&SnapshotRef>, site: &str, now: Timestamp) -> Run {
+    let before = line.runs.iter().rfind(|run| run.stage != Stage::Planned && run.job_id != attempt.new_job_id);
     let job_id = attempt.job_id();
     // Where the platform keeps the old version, an empty one stands for its own values.
     let kept = || before.and_then(|run| run.version.clone()).unwrap_or_else(Version::default);
     let version = attempt.version(attempt.role).cloned().unwrap_or_else(kept);
     let usual_root = before.and_then(|run| run.checkpoint_directory.as_ref()?.strip_suffix(&run.job_id));
     let root = attempt.checkpoint_root.as_deref().filter(|_| attempt.role == Role::New).or(usual_root);
-    let origin = status.savepoint.clone().map_or(Origin::Unknown, Origin::Snapshot);
-    let run = Run {
+    let origin = savepoint.cloned().map_or(Origin::Unknown, Origin::Snapshot);
+    Run {
         name: before.map(|run| run.name.clone()).unwrap_or_default(),
-        site: site(resource, &attempt.inputs.target),
+        site: site.to_owned(),
         reverted: (attempt.role == Role::Old) != (attempt.purpose == Purpose::Revert)
             || before.is_some_and(|run| run.reverted && run.runs(&version)),
         version: Some(version),
@@ -65,10 +69,8 @@ pub fn extend(t: &mut Transition) {
         checkpoint_interval: attempt.checkpoint_interval.or(before.and_then(|run| run.checkpoint_interval)),
         directories: vec![attempt.confirm_directory()],
         namesakes: before.map(|run| run.namesakes.clone()).unwrap_or_default(),
-        ..Run::new(job_id, Stage::Planned, origin, *now)
-    };
-    t.line().push(run);
-    hold(t);
+        ..Run::new(job_id, Stage::Planned, origin, now)
+    }
 }
 
 pub fn release(t: &mut Transition) {
@@ -143,6 +145,18 @@ pub fn merge(resource: &Resource, ours: Line, theirs: Line) -> Line {
         () if theirs.revision <= ours.revision => ours,
         () if is_ahead => Line { revision: theirs.revision, unsaved: true, ..ours },
         () => theirs,
+    }
+}
+
+/// The line in a new savepoint directory, where an earlier or a later one may be `there` already.
+pub fn relocate(ours: Line, path: &str, there: Option<Line>) -> Line {
+    let began = |line: &Line| line.runs.last().map(|run| run.started_at.0);
+    match there {
+        Some(theirs) if began(&theirs) > began(&ours) => theirs,
+        there => {
+            let revision = there.map_or(0, |theirs| theirs.revision);
+            Line { path: path.to_owned(), revision, unsaved: true, ..ours }
+        }
     }
 }
 

@@ -65,6 +65,7 @@ crate::api::codes! {
     VersionUnproven,
     AnotherCopyRuns,
     LineNotWritten,
+    LineUnreadable,
     AcceptUsedUp,
     AcceptIgnored,
     StatusNotUnderstood,

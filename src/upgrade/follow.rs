@@ -14,8 +14,8 @@ use crate::api::{
 const MOST_NAMESAKES: usize = 32;
 
 /// Where a run is seen from. A job that is missing from the same site is gone.
-pub fn site(resource: &Resource, target: &TargetSpec) -> String {
-    format!("{} {:.8}", resource.uid, super::derive_id(&[target.address().unwrap_or_default(), &target.selector()]))
+pub fn site(resource_uid: &str, target: &TargetSpec) -> String {
+    format!("{} {:.8}", resource_uid, super::derive_id(&[target.address().unwrap_or_default(), &target.selector()]))
 }
 
 /// Notes all that needs no verdict, and tells how the job that runs relates to the line.

@@ -1,6 +1,6 @@
 //! What the next attempt is to do, from the spec, a person's request and what is already used up.
 
-use super::{Code, Resource, accept, report, requests};
+use super::{Code, Resource, Survey, accept, report, requests};
 use crate::api::{
     Finding, Line, OnFailure, Purpose, RestoreFrom, Severity, Spec, Status, UpgradeMode, Verb,
     Version,
@@ -120,6 +120,14 @@ impl Intent {
                 .with_fix("Remove it. To consent to a new loss, give it a new reason.")
         }));
     }
+}
+
+/// The spec as policies judge it. An entry that is used up covers nothing, so none forbids it.
+pub fn without_used_up(spec: &Spec, status: &Status, survey: &Survey) -> Spec {
+    let mut spec = spec.clone();
+    spec.drop_state.retain(|waiver| !status.spent_drop_state.contains(waiver));
+    accept::sift(&mut spec.accept, survey.line.as_ref().ok().and_then(Option::as_ref));
+    spec
 }
 
 fn too_large(spec: &Spec) -> Option<Finding> {

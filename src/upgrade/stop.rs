@@ -114,7 +114,7 @@ fn still_active(mut t: Transition, mut progress: Stopping, view: StopView) -> De
     if let (Some(job), Some(Continuity::Back(kind))) = (&view.health, seen)
         && kind != RecoveryKind::Recovered
     {
-        let recovery = came_back(&mut t.status, &site(t.resource, &t.attempt.inputs.target), job, kind);
+        let recovery = came_back(&mut t.status, &site(&t.resource.uid, &t.attempt.inputs.target), job, kind);
         let finding = Finding::error(format!("{kind:?}"), recovery.as_ref().map(tell).unwrap_or_default());
         let trial = t.status.savepoint.clone();
         return t.with(finding).fail("The job restarted before it was stopped, and lost state.", trial);

@@ -38,7 +38,7 @@ pub fn watch(resource: &Resource, target: &TargetSpec, look: Look, now: Timestam
             (known.or(is_long.then_some(Trouble::JobUnreachable)), Outlook::Away)
         }
         Look::Seen(sighting, newest) => {
-            seen(&mut status, &site(resource, target), target, &sighting, newest, now)
+            seen(&mut status, &site(&resource.uid, target), target, &sighting, newest, now)
         }
     };
     report::show_health(&mut status, trouble, now);

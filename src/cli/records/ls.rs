@@ -1,5 +1,6 @@
 //! `savegate ls`: the checkpoints and savepoints of a job.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use futures::{StreamExt, stream};
@@ -11,6 +12,8 @@ use super::{Origin, Subject};
 use crate::cli::cluster::Failure;
 use crate::cli::output;
 use crate::cli::output::{Format, size};
+use crate::api::Line;
+use crate::{evidence, migration};
 use crate::savepoint::SnapshotKind;
 use crate::storage::{Depth, Entry, Location, Storage};
 
@@ -43,7 +46,13 @@ impl Ls {
         let origin = self.subject.find().await?;
         let (archive, found) = (origin.archive()?, origin.records().await?);
         let records: Vec<_> = found.iter().map(|found| &found.record).collect();
-        let mut entries = archive.snapshots(&records).await?;
+        let mut entries = Vec::new();
+        // Resources of one directory are different jobs.
+        for name in records.iter().map(|it| (&it.resource.namespace, &it.resource.name)).collect::<BTreeSet<_>>() {
+            let own = records.iter().filter(|it| (&it.resource.namespace, &it.resource.name) == name);
+            let line = migration::line_of_records(Line::default(), own.copied());
+            entries.extend(evidence::line::snapshots(&archive.storage, &line.unwrap_or_default()).await?);
+        }
         // What the records do not lead to: savepoints on request, and those of other tools.
         let places = match &origin {
             Origin::Place(place) => vec![place.clone()],

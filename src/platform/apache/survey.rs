@@ -81,7 +81,7 @@ fn its_job(resource: &OperatorResource, search: &Search) -> Search {
 fn ready(resource: &OperatorResource, spec: &Spec, survey: Survey) -> Result<Survey, Fault> {
     let quiet = match &survey.sighting.job {
         _ if resource.is_deleting() => false,
-        Ok(job) if !job.running || !job.failures.is_empty() => resource.is_settled() || resource.is_down(),
+        Ok(job) if spec.restore_from.is_some() && !job.failures.is_empty() => resource.is_settled() || resource.is_down(),
         Ok(_) => resource.is_settled(),
         Err(_) => spec.restore_from.is_none() || resource.is_down(),
     };

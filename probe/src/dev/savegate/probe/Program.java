@@ -31,7 +31,10 @@ final class Program implements AutoCloseable {
             "execution.savepoint-restore-mode",
             "execution.state-recovery.path",
             "execution.state-recovery.ignore-unclaimed-state",
-            "execution.state-recovery.claim-mode");
+            "execution.state-recovery.claim-mode",
+            "execution.state-recovery.without-channel-state.checkpoint-id",
+            "execution.checkpointing.recover-without-channel-state.checkpoint-id",
+            "$internal.pipeline.job-id");
 
     /** What the program handed to execute(). The graphs are null for the DataSet API. */
     static final class Job {

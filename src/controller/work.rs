@@ -1,0 +1,193 @@
+//! Fetches and probes, which can take minutes. An effect starts one, and observations poll it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+use tracing::Instrument;
+
+use super::lock;
+use crate::api::{Attempt, Finding, Purpose, Role};
+use crate::gate::{Description, Report};
+use crate::platform::{Platforms, ProbeOrder};
+use crate::probe::SavedHeaders;
+use crate::storage::{Depth, Loaded, Location};
+use crate::upgrade::{self, Code, Digest, Fault, Fetched, Resource, Work};
+
+/// Each call has its own deadline. This one is for whatever they add up to.
+const DEADLINE: Duration = Duration::from_secs(30 * 60);
+/// A poll waits this long for the result, which is then seen the moment that it is there.
+const POLL: Duration = Duration::from_millis(750);
+/// Before a passing fault is told, and so tried again.
+const BACKOFF: Duration = Duration::from_millis(500);
+
+/// The one piece of work that each resource has. All of it can be lost, and is then done again.
+#[derive(Default)]
+pub struct Tasks(Mutex<HashMap<String, Task>>);
+
+struct Task {
+    attempt: String,
+    /// The snapshot that a probe is for.
+    subject: Option<String>,
+    outcome: watch::Receiver<Option<Result<Outcome, Fault>>>,
+    handle: AbortHandle,
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.handle.abort();
+    }
+}
+
+#[derive(Clone)]
+enum Outcome {
+    Fetched(Box<Fetched>),
+    Probed(Arc<Probed>),
+}
+
+pub struct Probed {
+    /// As it was read for the probe, since Flink may delete a checkpoint meanwhile.
+    pub loaded: Option<Loaded>,
+    pub saved: SavedHeaders,
+    pub new: Report,
+    pub old: Option<Report>,
+}
+
+fn subject(resource: &Resource) -> Option<String> {
+    Some(resource.status.savepoint.as_ref().map(|it| it.path.clone()).unwrap_or_default())
+}
+
+impl Tasks {
+    pub fn start_fetch(&self, platforms: Platforms, resource: &Resource, attempt: &Attempt) {
+        let work = fetch(platforms, resource.namespace.clone(), attempt.clone());
+        self.start(resource, attempt, None, work);
+    }
+
+    pub fn start_probe(&self, platforms: Platforms, resource: &Resource, attempt: &Attempt) {
+        let path = resource.status.savepoint.as_ref().map(|it| it.path.clone());
+        let is_urgent = upgrade::holds_job(&resource.status) || attempt.is_restore();
+        let work = probe(platforms, resource.namespace.clone(), attempt.clone(), path, is_urgent);
+        self.start(resource, attempt, subject(resource), work);
+    }
+
+    fn start(
+        &self,
+        resource: &Resource,
+        attempt: &Attempt,
+        subject: Option<String>,
+        work: impl Future<Output = Result<Outcome, Fault>> + Send + 'static,
+    ) {
+        let (sender, outcome) = watch::channel(None);
+        let task = async move {
+            let late = |_| Err(Fault::transient(Code::TimedOut, "The target took too long."));
+            let result = tokio::time::timeout(DEADLINE, work).await.unwrap_or_else(late);
+            if result.as_ref().is_err_and(|fault| !fault.is_permanent()) {
+                tokio::time::sleep(BACKOFF).await;
+            }
+            sender.send_replace(Some(result));
+        };
+        let handle = tokio::spawn(task.in_current_span()).abort_handle();
+        lock(&self.0).insert(resource.key(), Task { attempt: attempt.id.clone(), subject, outcome, handle });
+    }
+
+    pub async fn fetched(&self, resource: &Resource, attempt: &Attempt) -> Result<Box<Fetched>, Work> {
+        match self.poll(resource, attempt, None).await? {
+            Outcome::Fetched(fetched) => Ok(fetched),
+            Outcome::Probed(_) => Err(Work::NotStarted),
+        }
+    }
+
+    /// The probe for the status's savepoint.
+    pub async fn probed(&self, resource: &Resource, attempt: &Attempt) -> Result<Arc<Probed>, Work> {
+        match self.poll(resource, attempt, subject(resource)).await? {
+            Outcome::Probed(probed) => Ok(probed),
+            Outcome::Fetched(_) => Err(Work::NotStarted),
+        }
+    }
+
+    /// The attempt's last probe, whatever snapshot it was for.
+    pub fn last_probe(&self, resource: &Resource, attempt: &Attempt) -> Option<Arc<Probed>> {
+        let tasks = lock(&self.0);
+        let task = tasks.get(&resource.key()).filter(|task| task.attempt == attempt.id)?;
+        let outcome = task.outcome.borrow().clone();
+        if let Ok(Outcome::Probed(probed)) = outcome? { Some(probed) } else { None }
+    }
+
+    pub fn new_version(&self, resource: &Resource, attempt: &Attempt) -> Option<Description> {
+        self.last_probe(resource, attempt)?.new.description().cloned()
+    }
+
+    /// Ends the work, and keeps its result for the record.
+    pub fn abort(&self, key: &str) {
+        lock(&self.0).get(key).inspect(|task| task.handle.abort());
+    }
+
+    pub fn forget(&self, key: &str) {
+        lock(&self.0).remove(key);
+    }
+
+    async fn poll(&self, resource: &Resource, attempt: &Attempt, subject: Option<String>) -> Result<Outcome, Work> {
+        let is_wanted = |task: &&Task| task.attempt == attempt.id && task.subject == subject;
+        let outcome = lock(&self.0).get(&resource.key()).filter(is_wanted).map(|it| it.outcome.clone());
+        let mut outcome = outcome.ok_or(Work::NotStarted)?;
+        let done = tokio::time::timeout(POLL, outcome.wait_for(Option::is_some)).await;
+        let result = done.map_err(|_| Work::Running)?.ok().and_then(|it| it.clone());
+        result.ok_or(Work::NotStarted)?.map_err(Work::Failed)
+    }
+}
+
+async fn fetch(platforms: Platforms, namespace: String, attempt: Attempt) -> Result<Outcome, Fault> {
+    let platform = platforms.open(&namespace, &attempt.inputs).await?;
+    let new = unless_transient(platform.fetch(&attempt, Role::New).await)?;
+    let old = match attempt.compares_versions() {
+        true => unless_transient(platform.fetch(&attempt, Role::Old).await)?,
+        false => Ok(attempt.previous.as_ref().and_then(|version| version.sha256.clone())),
+    };
+    Ok(Outcome::Fetched(Box::new(Fetched { new, old })))
+}
+
+/// Lets a passing fault through, so that the fetch is tried again.
+fn unless_transient(result: Result<Digest, Fault>) -> Result<Result<Digest, Finding>, Fault> {
+    match result {
+        Err(fault) if !fault.is_permanent() => Err(fault),
+        result => Ok(result.map_err(|fault| *fault.finding)),
+    }
+}
+
+async fn probe(
+    platforms: Platforms,
+    namespace: String,
+    attempt: Attempt,
+    path: Option<String>,
+    is_urgent: bool,
+) -> Result<Outcome, Fault> {
+    let platform = platforms.open(&namespace, &attempt.inputs).await?;
+    let loaded = match path.filter(|_| attempt.purpose != Purpose::Adopt) {
+        Some(path) => Some(read(&platforms, &path, Depth::Headers).await?),
+        None => None,
+    };
+    let saved = loaded.as_ref().map(|it| SavedHeaders::of(&it.snapshot)).unwrap_or_default();
+    let timeout = attempt.inputs.savepoint.timeout.0.unsigned_abs();
+    let order = ProbeOrder { saved: &saved, timeout, is_urgent };
+    let old = async {
+        if !attempt.compares_versions() {
+            return Ok(None);
+        }
+        match platform.describe(&attempt, Role::Old, &order).await {
+            // Whether that matters is for the gate to say.
+            Err(fault) if fault.is_permanent() => Ok(Some(Report::Unavailable { error: fault.finding.message })),
+            report => report,
+        }
+    };
+    let (new, old) = tokio::try_join!(platform.describe(&attempt, Role::New, &order), old)?;
+    let new = new.unwrap_or(Report::Unavailable { error: "the target gave no report".into() });
+    Ok(Outcome::Probed(Arc::new(Probed { loaded, saved, new, old })))
+}
+
+pub async fn read(platforms: &Platforms, path: &str, depth: Depth) -> Result<Loaded, Fault> {
+    let fault = |error| Fault::of_storage(&error, Code::SavepointUnsound);
+    let location = Location::parse(path).map_err(fault)?;
+    platforms.storage().read_snapshot(&location, depth).await.map_err(fault)
+}

@@ -1,0 +1,1 @@
+//! Statuses as version 1 stored them.
