@@ -121,13 +121,6 @@ pub enum Purpose {
     Adopt,
 }
 
-impl Purpose {
-    /// The phase in which an attempt ends that has got its version running.
-    pub fn success(self) -> Phase {
-        if self == Self::Revert { Phase::RolledBack } else { Phase::Succeeded }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Role {
     New,

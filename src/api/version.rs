@@ -63,7 +63,9 @@ impl Version {
 
     /// Whether a release such as `2.3.0` is of the line that the version is meant for.
     pub fn suits(&self, release: &str) -> bool {
-        self.flink_version.as_deref().is_none_or(|wanted| minor_version(wanted) == minor_version(release))
+        self.flink_version
+            .as_deref()
+            .is_none_or(|wanted| minor_version(wanted) == minor_version(release))
     }
 
     /// Whether both name the same job. A digest counts only where both have one.

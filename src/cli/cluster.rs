@@ -10,9 +10,9 @@ use kube::{Api, Client, Config};
 use super::output;
 use crate::api::{FlinkJobUpgrade, Period, Status};
 use crate::migration::{self, Owner};
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
-use k8s_openapi::jiff::Timestamp;
 
 /// Flux undoes what kubectl's own field managers did.
 pub const FIELD_MANAGER: &str = "savegate-cli";
@@ -121,10 +121,13 @@ pub fn upgrade_kind() -> ApiResource {
 
 /// Whichever release's controller has written its status.
 pub fn open(mut object: DynamicObject) -> Result<FlinkJobUpgrade, Failure> {
-    let (namespace, uid) = (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
+    let (namespace, uid) =
+        (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
     let owner = Owner { namespace: &namespace, uid: &uid };
     let status = migration::open_status(&object.data["status"].take(), owner, Timestamp::now());
-    let status = status.map_err(|why| format!("the status of {} cannot be read: {why}; use a newer savegate", object.name_any()))?;
+    let status = status.map_err(|why| {
+        format!("the status of {} cannot be read: {why}; use a newer savegate", object.name_any())
+    })?;
     object.metadata.managed_fields = None;
     Ok(FlinkJobUpgrade { status: Some(status), ..object.try_parse()? })
 }

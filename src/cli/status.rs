@@ -32,7 +32,11 @@ impl Args {
             let upgrade = cluster.upgrade(name).await?;
             return Ok(self.output.print(&upgrade, || describe(&upgrade), ExitCode::SUCCESS));
         }
-        let api = if self.all_namespaces { Api::all_with(cluster.client, &super::cluster::upgrade_kind()) } else { cluster.upgrades() };
+        let api = if self.all_namespaces {
+            Api::all_with(cluster.client, &super::cluster::upgrade_kind())
+        } else {
+            cluster.upgrades()
+        };
         let all = api.list(&ListParams::default()).await?.items.into_iter();
         let all = all.map(super::cluster::open).collect::<Result<Vec<_>, _>>()?;
         let header = ["NAMESPACE", "NAME", "PHASE", "JOB", "RECOVERIES", "MESSAGE"];

@@ -148,7 +148,7 @@ impl Upgrade {
     }
 
     fn target(&self) -> Option<Value> {
-        let Platform { session, application, flink_deployment, flink_session_job } = &self.target;
+        let Target { session, application, flink_deployment, flink_session_job } = &self.target;
         let job = self.job_name.as_ref().unwrap_or(&self.name);
         let session = session.as_ref().map(|place| {
             let key = if place.contains("://") { "url" } else { "service" };

@@ -32,21 +32,38 @@ pub async fn perform(context: &Context, resource: &Resource, effect: Effect) -> 
     }
 }
 
-async fn save_line(context: &Context, resource: &Resource) -> Result<Option<crate::api::Line>, Fault> {
+async fn save_line(
+    context: &Context,
+    resource: &Resource,
+) -> Result<Option<crate::api::Line>, Fault> {
     let platforms = match (&resource.status.attempt, &resource.spec) {
         (Some(attempt), _) => context.platforms.within(&attempt.bounds),
         (None, Ok(spec)) => super::policies::reach(context, resource, spec).await?,
         (None, Err(cause)) => return Err(Fault::transient(Code::InvalidSpec, cause)),
     };
-    evidence::line::save(platforms.storage(), &resource.status.line.clone().unwrap_or_default()).await
+    evidence::line::save(platforms.storage(), &resource.status.line.clone().unwrap_or_default())
+        .await
 }
 
-async fn act(context: &Context, resource: &Resource, attempt: &Attempt, effect: &Effect) -> Result<(), Fault> {
+async fn act(
+    context: &Context,
+    resource: &Resource,
+    attempt: &Attempt,
+    effect: &Effect,
+) -> Result<(), Fault> {
     let platforms: Platforms = context.platforms.within(&attempt.bounds);
-    let platform = async { platforms.open(&resource.namespace, &attempt.inputs).await.map_err(Fault::before_sending) };
+    let platform = async {
+        platforms.open(&resource.namespace, &attempt.inputs).await.map_err(Fault::before_sending)
+    };
     let (found, started) = (attempt.found_job_id(), attempt.job_id());
     let savepoint = || {
-        let missing = || Fault::permanent(Code::SavepointUnsound, "The status names no savepoint.", "Use restoreFrom.");
+        let missing = || {
+            Fault::permanent(
+                Code::SavepointUnsound,
+                "The status names no savepoint.",
+                "Use restoreFrom.",
+            )
+        };
         resource.status.savepoint.as_ref().map(|it| it.path.as_str()).ok_or_else(missing)
     };
     match effect {
@@ -73,9 +90,13 @@ async fn act(context: &Context, resource: &Resource, attempt: &Attempt, effect: 
             platform.await?.start(attempt, savepoint()?, is_repeat).await?;
         }
         Effect::ReleaseStandby => platform.await?.release_standby(attempt, savepoint()?).await?,
-        Effect::StartTaskManagers => platform.await?.start_task_managers(attempt, savepoint()?).await?,
+        Effect::StartTaskManagers => {
+            platform.await?.start_task_managers(attempt, savepoint()?).await?
+        }
         Effect::HandOver => platform.await?.hand_over(attempt, savepoint()?).await?,
-        Effect::Checkpoint { trigger_id } => platform.await?.flink()?.checkpoint(started, trigger_id).await?,
+        Effect::Checkpoint { trigger_id } => {
+            platform.await?.flink()?.checkpoint(started, trigger_id).await?
+        }
         // Native, because nothing is known here about what a canonical one would do to this job.
         Effect::Savepoint { trigger_id } => {
             let (directory, format) = (attempt.confirm_directory(), SavepointFormat::Native);

@@ -82,7 +82,10 @@ fn recovery(before: &Status, after: &Status) -> Option<Event> {
 }
 
 fn trouble(before: &Status, after: &Status) -> Option<Event> {
-    let watch = after.watch.clone().filter(|now| before.watch.iter().all(|it| it.trouble != now.trouble))?;
+    let watch = after
+        .watch
+        .clone()
+        .filter(|now| before.watch.iter().all(|it| it.trouble != now.trouble))?;
     let (reason, action) = (format!("{:?}", watch.trouble?), format!("Watch {}", watch.job_id));
     Some(warning(reason, &action, &upgrade::health(&Watch { alarm: None, ..watch })))
 }

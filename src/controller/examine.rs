@@ -32,12 +32,14 @@ impl Examination<'_> {
             {
                 Ok(Observation::Damaged { finding: fault.finding, fallback: None })
             }
-            Err(fault) if fault.finding.is(Code::SavepointUnsound) => {
-                Ok(Observation::Damaged { finding: fault.finding, fallback: self.newest_sound().await? })
-            }
+            Err(fault) if fault.finding.is(Code::SavepointUnsound) => Ok(Observation::Damaged {
+                finding: fault.finding,
+                fallback: self.newest_sound().await?,
+            }),
             // It was read a moment ago, so another read is worth more than the probe's fault.
             Ok(Observation::Work(Work::Failed(fault)))
-                if fault.finding.is(Code::SavepointUnsound) || fault.is_of_the_store() && self.attempt.step != Step::Gate =>
+                if fault.finding.is(Code::SavepointUnsound)
+                    || fault.is_of_the_store() && self.attempt.step != Step::Gate =>
             {
                 Ok(Observation::Work(Work::Failed(fault.into_transient())))
             }
@@ -55,7 +57,13 @@ impl Examination<'_> {
         let vertices: Vec<_> = vertices.into_iter().map(|vertex| vertex.id).collect();
         let rules = policies::rules(context, resource, &attempt.inputs).await?;
         let graphs = (&probed.new, &vertices[..]);
-        Ok(Observation::Assessed(upgrade::identify(resource, attempt, graphs, &rules, store::now())))
+        Ok(Observation::Assessed(upgrade::identify(
+            resource,
+            attempt,
+            graphs,
+            &rules,
+            store::now(),
+        )))
     }
 
     async fn examine(&self) -> Result<Observation, Fault> {
@@ -66,9 +74,12 @@ impl Examination<'_> {
         };
         let path = savepoint.map_or("", |savepoint| &savepoint.path);
         if upgrade::needs_no_gate(attempt) {
-            let checks_data = attempt.role == Role::Old && attempt.inputs.connectors != Default::default();
+            let checks_data =
+                attempt.role == Role::Old && attempt.inputs.connectors != Default::default();
             let depth = if checks_data { Depth::Headers } else { Depth::Files };
-            return self.assess(&work::read(platforms, path, depth).await?, None, checks_data).await;
+            return self
+                .assess(&work::read(platforms, path, depth).await?, None, checks_data)
+                .await;
         }
         let probed = match context.tasks.probed(resource, attempt).await {
             Err(work) if work == Work::Running || attempt.step == Step::Gate => {
@@ -76,7 +87,9 @@ impl Examination<'_> {
             }
             probed => probed,
         };
-        if let (Step::Gate, Ok(probed @ Probed { loaded: Some(loaded), .. })) = (&attempt.step, probed.as_deref()) {
+        if let (Step::Gate, Ok(probed @ Probed { loaded: Some(loaded), .. })) =
+            (&attempt.step, probed.as_deref())
+        {
             return self.assess(loaded, Some(probed), true).await;
         }
         // The reports on the trial hold for the final savepoint too, if that has the same states.
@@ -88,7 +101,12 @@ impl Examination<'_> {
         }
     }
 
-    async fn assess(&self, loaded: &Loaded, probed: Option<&Probed>, checks_data: bool) -> Result<Observation, Fault> {
+    async fn assess(
+        &self,
+        loaded: &Loaded,
+        probed: Option<&Probed>,
+        checks_data: bool,
+    ) -> Result<Observation, Fault> {
         let Self { context, resource, attempt, platform, .. } = *self;
         let mut seen = Examined {
             snapshot: &loaded.snapshot,
@@ -110,7 +128,12 @@ impl Examination<'_> {
                 seen.survey = Some(platform.survey(&attempt.inputs, &search).await?);
             }
             // A cluster that is down shows no slots, and that must not keep it so.
-            seen.slots = platform.slots(attempt).await.ok().flatten().filter(|_| attempt.purpose != Purpose::Suspend);
+            seen.slots = platform
+                .slots(attempt)
+                .await
+                .ok()
+                .flatten()
+                .filter(|_| attempt.purpose != Purpose::Suspend);
             seen.rules = Some(policies::rules(context, resource, &attempt.inputs).await?);
         }
         upgrade::assess(resource, attempt, seen, store::now()).map(Observation::Assessed)
@@ -118,7 +141,11 @@ impl Examination<'_> {
 
     async fn external_state(&self, loaded: &Loaded) -> Result<ExternalState, Fault> {
         let Self { resource, attempt, platforms, .. } = *self;
-        let look = platforms.external_state(&resource.namespace, &attempt.inputs.connectors, &loaded.connectors);
+        let look = platforms.external_state(
+            &resource.namespace,
+            &attempt.inputs.connectors,
+            &loaded.connectors,
+        );
         if upgrade::moment(attempt, &resource.status) != Moment::AfterStop {
             return look.await;
         }

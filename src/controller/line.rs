@@ -6,11 +6,18 @@ use crate::migration;
 use crate::storage::Storage;
 use crate::upgrade::{self, Code, Fault, Resource};
 
-pub async fn find(storage: &Storage, resource: &Resource, spec: &Spec, savepoints: &str) -> Result<Option<Line>, Fault> {
+pub async fn find(
+    storage: &Storage,
+    resource: &Resource,
+    spec: &Spec,
+    savepoints: &str,
+) -> Result<Option<Line>, Fault> {
     let empty = Line::new(savepoints, &resource.namespace, &spec.target);
     let lines = upgrade::parent(&empty.path);
     let own = match resource.status.line.clone().filter(|line| !line.runs.is_empty()) {
-        Some(line) if upgrade::is_below(&line.path, lines) => Some(refresh(storage, resource, line).await?),
+        Some(line) if upgrade::is_below(&line.path, lines) => {
+            Some(refresh(storage, resource, line).await?)
+        }
         Some(line) => {
             let there = evidence::line::read(storage, &empty.path, 0).await?;
             Some(upgrade::relocate(line, &empty.path, there))
@@ -29,13 +36,16 @@ pub async fn find(storage: &Storage, resource: &Resource, spec: &Spec, savepoint
     let archive = Archive::open(storage, &upgrade::records_directory(resource, savepoints));
     let contents = archive.map_err(fault)?.contents(usize::MAX).await.map_err(fault)?;
     let records = contents.records.iter().map(|found| &found.record);
-    let named = records.clone().filter_map(|it| it.line.as_ref()).rfind(|it| upgrade::is_below(it, lines));
+    let named =
+        records.clone().filter_map(|it| it.line.as_ref()).rfind(|it| upgrade::is_below(it, lines));
     if let (None, Some(path)) = (&own, named)
         && let Some(line) = evidence::line::read(storage, path, 0).await?
     {
         return Ok(Some(line));
     }
-    if let Some(why) = contents.unreadable.first().filter(|_| spec.restore_from.iter().any(|it| it.latest)) {
+    if let Some(why) =
+        contents.unreadable.first().filter(|_| spec.restore_from.iter().any(|it| it.latest))
+    {
         let message = format!("The newest snapshot cannot be told: {why}.");
         let fix = "Move that file away, or name a snapshot in restoreFrom.path.";
         return Err(Fault::permanent(Code::NoSnapshotFound, message, fix));

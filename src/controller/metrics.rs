@@ -79,7 +79,11 @@ impl Default for Metrics {
             all.state_lost.clone(),
         );
         let unhealthy = all.job_unhealthy.clone();
-        registry.register("job_unhealthy", "Jobs that are down, failing, unseen, empty or stale", unhealthy);
+        registry.register(
+            "job_unhealthy",
+            "Jobs that are down, failing, unseen, empty or stale",
+            unhealthy,
+        );
         let missed = all.freshness_missed.clone();
         registry.register("freshness_missed", "Delays that were over the objective", missed);
         all

@@ -26,7 +26,11 @@ pub async fn answer(context: &Context, resource: &Resource) -> Observation {
             Question::Step(attempt) => Box::pin(step(context, resource, attempt)).await,
             Question::Clearance(spec, plan) => {
                 let rules = policies::rules(context, resource, spec).await?;
-                Ok(Observation::Clearance(rules.policies.clear(plan, &rules.approvals, store::now())))
+                Ok(Observation::Clearance(rules.policies.clear(
+                    plan,
+                    &rules.approvals,
+                    store::now(),
+                )))
             }
         }
     };
@@ -35,9 +39,15 @@ pub async fn answer(context: &Context, resource: &Resource) -> Observation {
     answer.unwrap_or_else(Observation::Fault)
 }
 
-async fn survey(context: &Context, resource: &Resource, spec: &Spec, may_be_down: bool) -> Result<Observation, Fault> {
+async fn survey(
+    context: &Context,
+    resource: &Resource,
+    spec: &Spec,
+    may_be_down: bool,
+) -> Result<Observation, Fault> {
     let versions = [Some(&spec.to), spec.from.as_ref()].into_iter().flatten();
-    let jars = versions.filter(|_| !spec.target.capabilities().has_spec).filter_map(|v| v.jar.as_ref());
+    let jars =
+        versions.filter(|_| !spec.target.capabilities().has_spec).filter_map(|v| v.jar.as_ref());
     let restore = spec.restore_from.as_ref().and_then(|restore| restore.path.as_ref());
     for uri in jars.chain(&spec.savepoint.directory).chain(restore) {
         allowed(context, uri)?;
@@ -66,7 +76,11 @@ async fn survey(context: &Context, resource: &Resource, spec: &Spec, may_be_down
 }
 
 /// The line tells which job is meant. Where only the cluster tells where the line is, it is asked twice.
-async fn find_job(platforms: &Platforms, resource: &Resource, spec: &Spec) -> Result<Survey, Fault> {
+async fn find_job(
+    platforms: &Platforms,
+    resource: &Resource,
+    spec: &Spec,
+) -> Result<Survey, Fault> {
     let platform = platforms.open(&resource.namespace, spec).await?;
     let first_search = Search::new(&spec.target, resource.status.line.as_ref());
     let first = match &spec.savepoint.directory {
@@ -78,7 +92,8 @@ async fn find_job(platforms: &Platforms, resource: &Resource, spec: &Spec) -> Re
         Some(directory) => line::find(platforms.storage(), resource, spec, directory).await,
         None => Ok(resource.status.line.clone()),
     };
-    let search = line.as_ref().map_or(first_search.clone(), |it| Search::new(&spec.target, it.as_ref()));
+    let search =
+        line.as_ref().map_or(first_search.clone(), |it| Search::new(&spec.target, it.as_ref()));
     let survey = match first.filter(|_| search == first_search) {
         Some(survey) => survey,
         None => platform.survey(spec, &search).await?,
@@ -92,7 +107,11 @@ fn allowed(context: &Context, uri: &str) -> Result<(), Fault> {
         .map_err(|error| Fault::of_storage(&error, Code::InvalidSpec))
 }
 
-async fn step(context: &Context, resource: &Resource, attempt: &Attempt) -> Result<Observation, Fault> {
+async fn step(
+    context: &Context,
+    resource: &Resource,
+    attempt: &Attempt,
+) -> Result<Observation, Fault> {
     let platforms = &context.platforms.within(&attempt.bounds);
     let platform = &*platforms.open(&resource.namespace, &attempt.inputs).await?;
     let expected = match attempt.step {
@@ -123,7 +142,8 @@ async fn step(context: &Context, resource: &Resource, attempt: &Attempt) -> Resu
             Observation::Stop(Box::new(platform.observe_stop(attempt, question).await?))
         }
         Step::Fence(_) => {
-            let (rival, fenced) = tokio::try_join!(rival(platform, resource, attempt), platform.is_fenced(attempt))?;
+            let (rival, fenced) =
+                tokio::try_join!(rival(platform, resource, attempt), platform.is_fenced(attempt))?;
             rival.unwrap_or(Observation::Fenced(fenced))
         }
         Step::FindLatest => {
@@ -132,15 +152,21 @@ async fn step(context: &Context, resource: &Resource, attempt: &Attempt) -> Resu
         }
         Step::Start(progress) => launch(platform, resource, attempt, progress).await?,
         Step::Confirm(_) => Observation::Job(Box::new(platform.observe_job(attempt).await?)),
-        Step::CancelFailing => {
-            Observation::Job(Box::new(platform.observe_cancel(attempt, attempt.found_job_id()).await?))
+        Step::CancelFailing => Observation::Job(Box::new(
+            platform.observe_cancel(attempt, attempt.found_job_id()).await?,
+        )),
+        Step::Cancel(_) => {
+            Observation::Job(Box::new(platform.observe_cancel(attempt, attempt.job_id()).await?))
         }
-        Step::Cancel(_) => Observation::Job(Box::new(platform.observe_cancel(attempt, attempt.job_id()).await?)),
         Step::ClaimLine | Step::ExtendLine | Step::CleanUp(_) => Observation::Nothing,
     })
 }
 
-async fn trial(platforms: &Platforms, platform: &dyn Platform, attempt: &Attempt) -> Result<Observation, Fault> {
+async fn trial(
+    platforms: &Platforms,
+    platform: &dyn Platform,
+    attempt: &Attempt,
+) -> Result<Observation, Fault> {
     let (flink, job_id) = (platform.flink()?, attempt.found_job_id());
     let operation = flink.operation(job_id, &attempt.trial_trigger_id).await?;
     if operation == Operation::Unknown
@@ -157,7 +183,12 @@ async fn standby_pods(platform: &dyn Platform, attempt: &Attempt) -> Result<Read
     platform.observe_standby_pods(attempt, waited.0.unsigned_abs()).await
 }
 
-async fn launch(platform: &dyn Platform, resource: &Resource, attempt: &Attempt, progress: &Starting) -> Result<Observation, Fault> {
+async fn launch(
+    platform: &dyn Platform,
+    resource: &Resource,
+    attempt: &Attempt,
+    progress: &Starting,
+) -> Result<Observation, Fault> {
     let sent_after = (progress.requests.unanswered > 0).then_some(attempt.step_started_at.0);
     if attempt.uses_standby() && sent_after.is_none() {
         match standby_pods(platform, attempt).await? {
@@ -165,15 +196,23 @@ async fn launch(platform: &dyn Platform, resource: &Resource, attempt: &Attempt,
             lost => return Ok(Observation::Standby(lost)),
         }
     }
-    let (rival, launch) = tokio::join!(rival(platform, resource, attempt), platform.observe_launch(attempt, sent_after));
+    let (rival, launch) = tokio::join!(
+        rival(platform, resource, attempt),
+        platform.observe_launch(attempt, sent_after)
+    );
     Ok(match launch? {
         Launch::NotStarted => rival?.unwrap_or(Observation::Launch(Launch::NotStarted)),
         launch => Observation::Launch(launch),
     })
 }
 
-async fn rival(platform: &dyn Platform, resource: &Resource, attempt: &Attempt) -> Result<Option<Observation>, Fault> {
+async fn rival(
+    platform: &dyn Platform,
+    resource: &Resource,
+    attempt: &Attempt,
+) -> Result<Option<Observation>, Fault> {
     let name = resource.status.job.as_ref().map_or("", |job| &job.name);
-    let finding = upgrade::rival(attempt, &resource.status, &platform.newcomers(attempt, name).await?);
+    let finding =
+        upgrade::rival(attempt, &resource.status, &platform.newcomers(attempt, name).await?);
     Ok(finding.map(|finding| Observation::Interfered(Box::new(finding))))
 }

@@ -78,7 +78,8 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
     }
     context.schedule.forget(&key);
     // Those whose turn it is are few, and their jobs may be down.
-    let turn = match lock(&context.queue).is_running(&key) {
+    let is_running = lock(&context.queue).is_running(&key);
+    let turn = match is_running {
         true => None,
         false => context.reads.acquire().await.ok(),
     };
@@ -145,11 +146,16 @@ async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duratio
             None => observe::answer(context, &stored.resource).await,
         };
         let decision = upgrade::decide(&stored.resource, observation, store::now());
-        let Decision { effect, wait, .. } = Box::pin(store_decision(context, &mut stored, decision)).await?;
+        let Decision { effect, wait, .. } =
+            Box::pin(store_decision(context, &mut stored, decision)).await?;
         match (effect, wait) {
-            (Some(effect), _) => result = Some(effects::perform(context, &stored.resource, effect).await),
+            (Some(effect), _) => {
+                result = Some(effects::perform(context, &stored.resource, effect).await)
+            }
             (_, Some(wait)) if wait <= SHORT_WAIT => tokio::time::sleep(wait).await,
-            _ if stored.resource.status.attempt.is_some() || stored.resource.deleting => return Ok(wait),
+            _ if stored.resource.status.attempt.is_some() || stored.resource.deleting => {
+                return Ok(wait);
+            }
             _ => return rest(context, stored, wait).await,
         }
     }
@@ -177,7 +183,8 @@ async fn store_decision(
                 observation
             }
             Err(_) => {
-                let write = commit(context, stored, std::mem::take(&mut passed), next.status.clone());
+                let write =
+                    commit(context, stored, std::mem::take(&mut passed), next.status.clone());
                 tokio::try_join!(write, async { Ok((&mut answer).await) })?.1
             }
         };
@@ -203,8 +210,9 @@ async fn rest(
     if has_changed {
         context.watches.wake(&stored.resource.key());
     }
-    let queued = lock(&context.queue).wait_for(&stored.resource.key());
-    Ok([wait, next_look, queued, has_changed.then_some(SHORT_WAIT)].into_iter().flatten().min())
+    // The queue knows when to ask again.
+    let soon = has_changed || stored.resource.status.queued_at.is_some();
+    Ok([wait, next_look, soon.then_some(SHORT_WAIT)].into_iter().flatten().min())
 }
 
 /// Stores the status, and only then tells of it and of those that were `passed` on the way.

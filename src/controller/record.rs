@@ -37,13 +37,13 @@ fn occasion<'a>(before: &Status, after: &'a Status) -> Option<Occasion<'a>> {
         let taken = after.answer.as_ref()?.savepoint.as_ref();
         return taken.filter(|_| after.attempt.is_none()).map(Occasion::Requested);
     }
-    let step = |status: &Status| status.attempt.as_ref().map(|it| (matches!(it.step, Step::Cancel(_)), it.role));
+    let step = |status: &Status| {
+        status.attempt.as_ref().map(|it| (matches!(it.step, Step::Cancel(_)), it.role))
+    };
     match (after.history.last(), step(before), step(after)) {
         (Some(last), ..) if before.history.last() != Some(last) => Some(Occasion::End(last)),
         _ if upgrade::holds_job(after) && !upgrade::holds_job(before) => Some(Occasion::BeforeStop),
-        (_, Some((true, Role::New)), Some((_, Role::Old))) => {
-            Some(Occasion::BeforeRollback)
-        }
+        (_, Some((true, Role::New)), Some((_, Role::Old))) => Some(Occasion::BeforeRollback),
         _ => None,
     }
 }
@@ -100,8 +100,15 @@ async fn write(
     if let Occasion::Requested(savepoint) = occasion {
         record.take_request(savepoint, store::now());
     }
-    let found = |line: &Line| line.runs.iter().rfind(|run| attempt.is_none_or(|it| run.job_id == it.found_job_id())).cloned();
-    if let (Some(facts), Some(run)) = (&mut record.attempt, resource.status.line.as_ref().and_then(found)) {
+    let found = |line: &Line| {
+        line.runs
+            .iter()
+            .rfind(|run| attempt.is_none_or(|it| run.job_id == it.found_job_id()))
+            .cloned()
+    };
+    if let (Some(facts), Some(run)) =
+        (&mut record.attempt, resource.status.line.as_ref().and_then(found))
+    {
         facts.from = facts.from.take().or(run.version.filter(|it| *it != Default::default()));
     }
     if let Some(job) = attempt.and_then(|attempt| context.tasks.new_version(resource, attempt)) {

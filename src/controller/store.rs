@@ -29,7 +29,9 @@ pub enum Error {
     Kubernetes(#[from] kube::Error),
     #[error("the API server did not answer within {DEADLINE:?}")]
     Timeout(#[from] tokio::time::error::Elapsed),
-    #[error("The status is left as it is, and nothing is done, because {1}. Run the release that wrote it.")]
+    #[error(
+        "The status is left as it is, and nothing is done, because {1}. Run the release that wrote it."
+    )]
     Status(Box<ObjectReference>, String),
 }
 
@@ -59,7 +61,8 @@ fn kind() -> ApiResource {
 }
 
 fn parse(object: &DynamicObject) -> Result<Resource, Error> {
-    let (namespace, uid) = (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
+    let (namespace, uid) =
+        (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
     let owner = Owner { namespace: &namespace, uid: &uid };
     let status = migration::open_status(&object.data["status"], owner, *FIRST_READ);
     Ok(Resource {
@@ -127,7 +130,8 @@ impl Stored {
             self.resource.name
         );
         let request = axum::http::Request::put(url).header("content-type", "application/json");
-        let request = request.body(json!(object).to_string().into_bytes()).map_err(kube::Error::HttpError)?;
+        let request =
+            request.body(json!(object).to_string().into_bytes()).map_err(kube::Error::HttpError)?;
         let client = self.api.clone().into_client();
         let write = client.request::<DynamicObject>(request);
         self.object = slim(tokio::time::timeout(DEADLINE, write).await??);

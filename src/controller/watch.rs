@@ -81,7 +81,11 @@ pub async fn quick_look(context: &Context, key: &str) -> Option<Duration> {
 
 /// Gives the status as the look leaves it, and when to look again. A resource that is not `idle`
 /// has passes of its own, which are more frequent and must not be cut short.
-pub async fn look(context: &Context, resource: &Resource, idle: bool) -> (Option<Status>, Option<Duration>) {
+pub async fn look(
+    context: &Context,
+    resource: &Resource,
+    idle: bool,
+) -> (Option<Status>, Option<Duration>) {
     let (Ok(spec), key) = (&resource.spec, resource.key()) else { return (None, None) };
     if !idle && !context.watches.is_due(&key) {
         return (None, None);
@@ -109,7 +113,9 @@ pub async fn look(context: &Context, resource: &Resource, idle: bool) -> (Option
     let wait = match notes.unsettled_since {
         Some(since) if since.elapsed() < SLOW_AFTER => UNSETTLED_POLL,
         _ if watch.is_none() => SWEEP_INTERVAL,
-        _ if notes.silent_since.is_some() && watch.is_some_and(|it| it.trouble.is_none()) => interval.min(SILENT_POLL),
+        _ if notes.silent_since.is_some() && watch.is_some_and(|it| it.trouble.is_none()) => {
+            interval.min(SILENT_POLL)
+        }
         _ => interval,
     };
     notes.next_look = Some(Instant::now() + wait.min(SLOW_AFTER));
@@ -118,7 +124,13 @@ pub async fn look(context: &Context, resource: &Resource, idle: bool) -> (Option
     (status, Some(wait))
 }
 
-async fn tidy(context: &Context, resource: &Resource, spec: &Spec, is_first_look: bool, is_well: bool) {
+async fn tidy(
+    context: &Context,
+    resource: &Resource,
+    spec: &Spec,
+    is_first_look: bool,
+    is_well: bool,
+) {
     let outbox = context.outbox.as_ref().filter(|_| is_first_look);
     let expires = is_well && spec.retention != Default::default();
     let Some(directory) = resource.status.records.as_ref() else { return };
@@ -134,7 +146,13 @@ async fn tidy(context: &Context, resource: &Resource, spec: &Spec, is_first_look
     }
 }
 
-async fn examine(context: &Context, resource: &Resource, spec: &Spec, watch: &Watch, notes: &mut Notes) -> Status {
+async fn examine(
+    context: &Context,
+    resource: &Resource,
+    spec: &Spec,
+    watch: &Watch,
+    notes: &mut Notes,
+) -> Status {
     let seen = async {
         let platforms = policies::reach(context, resource, spec).await?;
         let platform = platforms.open(&resource.namespace, spec).await?;
@@ -173,7 +191,8 @@ async fn examine(context: &Context, resource: &Resource, spec: &Spec, watch: &Wa
         Outlook::Quiet => {
             let (job_id, changed_at) = (health.job_id.clone(), health.changed_at);
             let is_well = status.watch.iter().all(|watch| watch.trouble.is_none());
-            notes.quiet = is_well.then(|| Box::new(Quiet { flink: flink.clone(), job_id, changed_at }));
+            notes.quiet =
+                is_well.then(|| Box::new(Quiet { flink: flink.clone(), job_id, changed_at }));
             notes.newest_checkpoint = health.newest_checkpoint();
             (notes.unsettled_since, notes.restoring) = (None, None);
         }

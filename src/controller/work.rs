@@ -89,10 +89,15 @@ impl Tasks {
             sender.send_replace(Some(result));
         };
         let handle = tokio::spawn(task.in_current_span()).abort_handle();
-        lock(&self.0).insert(resource.key(), Task { attempt: attempt.id.clone(), subject, outcome, handle });
+        lock(&self.0)
+            .insert(resource.key(), Task { attempt: attempt.id.clone(), subject, outcome, handle });
     }
 
-    pub async fn fetched(&self, resource: &Resource, attempt: &Attempt) -> Result<Box<Fetched>, Work> {
+    pub async fn fetched(
+        &self,
+        resource: &Resource,
+        attempt: &Attempt,
+    ) -> Result<Box<Fetched>, Work> {
         match self.poll(resource, attempt, None).await? {
             Outcome::Fetched(fetched) => Ok(fetched),
             Outcome::Probed(_) => Err(Work::NotStarted),
@@ -100,7 +105,11 @@ impl Tasks {
     }
 
     /// The probe for the status's savepoint.
-    pub async fn probed(&self, resource: &Resource, attempt: &Attempt) -> Result<Arc<Probed>, Work> {
+    pub async fn probed(
+        &self,
+        resource: &Resource,
+        attempt: &Attempt,
+    ) -> Result<Arc<Probed>, Work> {
         match self.poll(resource, attempt, subject(resource)).await? {
             Outcome::Probed(probed) => Ok(probed),
             Outcome::Fetched(_) => Err(Work::NotStarted),
@@ -128,9 +137,15 @@ impl Tasks {
         lock(&self.0).remove(key);
     }
 
-    async fn poll(&self, resource: &Resource, attempt: &Attempt, subject: Option<String>) -> Result<Outcome, Work> {
+    async fn poll(
+        &self,
+        resource: &Resource,
+        attempt: &Attempt,
+        subject: Option<String>,
+    ) -> Result<Outcome, Work> {
         let is_wanted = |task: &&Task| task.attempt == attempt.id && task.subject == subject;
-        let outcome = lock(&self.0).get(&resource.key()).filter(is_wanted).map(|it| it.outcome.clone());
+        let outcome =
+            lock(&self.0).get(&resource.key()).filter(is_wanted).map(|it| it.outcome.clone());
         let mut outcome = outcome.ok_or(Work::NotStarted)?;
         let done = tokio::time::timeout(POLL, outcome.wait_for(Option::is_some)).await;
         let result = done.map_err(|_| Work::Running)?.ok().and_then(|it| it.clone());
@@ -138,7 +153,11 @@ impl Tasks {
     }
 }
 
-async fn fetch(platforms: Platforms, namespace: String, attempt: Attempt) -> Result<Outcome, Fault> {
+async fn fetch(
+    platforms: Platforms,
+    namespace: String,
+    attempt: Attempt,
+) -> Result<Outcome, Fault> {
     let platform = platforms.open(&namespace, &attempt.inputs).await?;
     let new = unless_transient(platform.fetch(&attempt, Role::New).await)?;
     let old = match attempt.compares_versions() {
@@ -177,7 +196,9 @@ async fn probe(
         }
         match platform.describe(&attempt, Role::Old, &order).await {
             // Whether that matters is for the gate to say.
-            Err(fault) if fault.is_permanent() => Ok(Some(Report::Unavailable { error: fault.finding.message })),
+            Err(fault) if fault.is_permanent() => {
+                Ok(Some(Report::Unavailable { error: fault.finding.message }))
+            }
             report => report,
         }
     };

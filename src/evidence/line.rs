@@ -30,13 +30,24 @@ pub async fn read(storage: &Storage, path: &str, known: i64) -> Result<Option<Li
     };
     let file = file(&directory, revision);
     let json = storage.read_file(&file).await.map_err(unusable)?.unwrap_or_default();
-    let line = serde_json::from_slice(&json).map_err(|error| error.to_string()).and_then(|file| match file {
-        File { version: FILE_VERSION, line } => serde_json::from_value(line).map_err(|it| it.to_string()),
-        File { version, .. } => Err(format!("it is of version {version}, and needs a newer Savegate")),
-    });
+    let line =
+        serde_json::from_slice(&json).map_err(|error| error.to_string()).and_then(
+            |file| match file {
+                File { version: FILE_VERSION, line } => {
+                    serde_json::from_value(line).map_err(|it| it.to_string())
+                }
+                File { version, .. } => {
+                    Err(format!("it is of version {version}, and needs a newer Savegate"))
+                }
+            },
+        );
     let line: Line = line.map_err(|why| {
         let message = format!("The job's line cannot be read from {file}: {why}.");
-        Fault::permanent(Code::LineUnreadable, message, "Upgrade the controller, or move that file away.")
+        Fault::permanent(
+            Code::LineUnreadable,
+            message,
+            "Upgrade the controller, or move that file away.",
+        )
     })?;
     // Whoever can write a file there must not be able to aim our writes elsewhere.
     Ok(Some(Line { path: path.to_owned(), revision, unsaved: false, ..line }))
@@ -83,7 +94,8 @@ pub async fn newest(storage: &Storage, line: &Line) -> Result<Newest, Fault> {
         let written = Timestamp::try_from(entry.modified).ok().map(MicroTime);
         SnapshotRef::at(entry.location.snapshot_directory().to_string(), written)
     };
-    let found: Vec<_> = snapshots(storage, line).await.map_err(fault)?.into_iter().map(reference).collect();
+    let found: Vec<_> =
+        snapshots(storage, line).await.map_err(fault)?.into_iter().map(reference).collect();
     let ours = found.iter().filter(|it| line.writer_of(it).is_some());
     let written_at = ours.filter_map(|it| Some(it.taken_at.as_ref()?.0)).max();
     for candidate in line.candidates(found) {
@@ -91,7 +103,10 @@ pub async fn newest(storage: &Storage, line: &Line) -> Result<Newest, Fault> {
         match storage.read_snapshot(&location, Depth::Files).await {
             Ok(loaded) => {
                 let checkpoint_id = Some(loaded.snapshot.checkpoint_id);
-                return Ok(Newest { sound: Some(SnapshotRef { checkpoint_id, ..candidate }), written_at });
+                return Ok(Newest {
+                    sound: Some(SnapshotRef { checkpoint_id, ..candidate }),
+                    written_at,
+                });
             }
             Err(error) if matches!(error.kind(), ErrorKind::Unsound | ErrorKind::NotFound) => {}
             Err(error) => return Err(fault(error)),

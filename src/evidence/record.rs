@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{
-    Accept, Finding, Freshness, Period, Phase, PhaseStart, Purpose, RecordSummary, Recovery, SnapshotRef,
-    TargetSpec, Version, Waiver,
+    Accept, Finding, Freshness, Period, Phase, PhaseStart, Purpose, RecordSummary, Recovery,
+    SnapshotRef, TargetSpec, Version, Waiver,
 };
 use crate::flink::JobFacts;
 use crate::savepoint::{Connectors, Snapshot, SnapshotKind};

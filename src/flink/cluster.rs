@@ -81,8 +81,13 @@ impl Flink {
             .and(first(&["high-availability.storageDir"])),
             jobmanager_instance: first(&["web.upload.dir", "jobmanager.web.upload.dir"])
                 .and(first(&["web.tmpdir"])),
-            grows: first(&["kubernetes.internal.jobmanager.entrypoint.class", "yarn.application.id"]).is_some()
-                || first(&["execution.target"]).is_some_and(|it| it.starts_with("kubernetes-") || it.starts_with("yarn-")),
+            grows: first(&[
+                "kubernetes.internal.jobmanager.entrypoint.class",
+                "yarn.application.id",
+            ])
+            .is_some()
+                || first(&["execution.target"])
+                    .is_some_and(|it| it.starts_with("kubernetes-") || it.starts_with("yarn-")),
             adaptive: first(&["scheduler-mode", "jobmanager.scheduler"]).is_some_and(|kind| {
                 ["reactive", "adaptive"].contains(&kind.to_lowercase().as_str())
             }),

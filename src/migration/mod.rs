@@ -27,7 +27,9 @@ pub fn open_status(stored: &Value, owner: Owner, now: Timestamp) -> Result<Statu
         _ if stored.is_null() => Ok(Status::default()),
         Value::Null => status::from_version_1(stored.clone(), owner, now),
         version if *version == STATUS_VERSION => read_whole(stored),
-        version => Err(format!("it is of version {version}, and this release knows {STATUS_VERSION}")),
+        version => {
+            Err(format!("it is of version {version}, and this release knows {STATUS_VERSION}"))
+        }
     }
 }
 
@@ -43,7 +45,9 @@ pub fn read_whole<T: Serialize + DeserializeOwned>(stored: &Value) -> Result<T, 
         T::deserialize(&spoiled).is_ok()
     };
     match dropped.iter().find(is_unknown) {
-        Some(pointer) => Err(format!("this release knows no field {}", pointer[1..].replace('/', "."))),
+        Some(pointer) => {
+            Err(format!("this release knows no field {}", pointer[1..].replace('/', ".")))
+        }
         None => Ok(read),
     }
 }

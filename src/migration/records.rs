@@ -6,7 +6,10 @@ use crate::flink::JobFacts;
 use crate::upgrade::Code;
 
 /// `records` are sorted, the oldest first, and `line` is empty.
-pub fn line_of_records<'a>(mut line: Line, records: impl Iterator<Item = &'a Record>) -> Option<Line> {
+pub fn line_of_records<'a>(
+    mut line: Line,
+    records: impl Iterator<Item = &'a Record>,
+) -> Option<Line> {
     for record in records {
         if let Some(target) = &record.target {
             line.selector = target.selector();
@@ -24,7 +27,8 @@ pub fn complete(mut line: Line, recorded: &Line) -> Line {
     for run in &mut line.runs {
         let is_same = |it: &&Run| it.job_id == run.job_id && it.is_emptied() == run.is_emptied();
         let Some(known) = recorded.runs.iter().rfind(is_same) else { continue };
-        run.checkpoint_directory = run.checkpoint_directory.take().or(known.checkpoint_directory.clone());
+        run.checkpoint_directory =
+            run.checkpoint_directory.take().or(known.checkpoint_directory.clone());
         run.checkpoint_interval = run.checkpoint_interval.or(known.checkpoint_interval);
         if run.directories.is_empty() {
             run.directories.clone_from(&known.directories);
@@ -39,7 +43,10 @@ pub fn complete(mut line: Line, recorded: &Line) -> Line {
 fn note_job(line: &mut Line, record: &Record, job: &JobFacts) {
     if line.current().is_none_or(|run| run.job_id != job.id) {
         let loss = line.alarm();
-        line.push(Run { loss, ..Run::new(&job.id, Stage::Found, Origin::Unknown, record.started_at.0) });
+        line.push(Run {
+            loss,
+            ..Run::new(&job.id, Stage::Found, Origin::Unknown, record.started_at.0)
+        });
     }
     line.edit(&job.id, |run| {
         run.name = record.job_name.clone().unwrap_or_default();
@@ -80,7 +87,8 @@ fn note_attempt(line: &mut Line, record: &Record) {
     // An attempt that was cut off knows its jobs only by the IDs that it chose for them.
     let is_open = record.ended_at.is_none();
     let last = line.current().cloned();
-    let usual_root = last.as_ref().and_then(|run| run.checkpoint_directory.as_ref()?.strip_suffix(&run.job_id));
+    let usual_root =
+        last.as_ref().and_then(|run| run.checkpoint_directory.as_ref()?.strip_suffix(&run.job_id));
     let root = attempt.checkpoint_root.as_deref().or(usual_root);
     let has_lost_state = attempt.findings.iter().any(|it| it.is(Code::NotRestored));
     for (index, job_id) in attempt.started_job_ids.iter().enumerate() {
@@ -98,7 +106,8 @@ fn note_attempt(line: &mut Line, record: &Record) {
             version: if index == 0 { attempt.to.clone() } else { attempt.from.clone() },
             reverted: (index > 0) != (attempt.purpose == Some(Purpose::Revert)),
             loss: (has_lost_state && !worked).then_some(RecoveryKind::CameBackEmpty),
-            checkpoint_directory: root.map(|root| format!("{}/{job_id}", root.trim_end_matches('/'))),
+            checkpoint_directory: root
+                .map(|root| format!("{}/{job_id}", root.trim_end_matches('/'))),
             checkpoint_interval: last.as_ref().and_then(|run| run.checkpoint_interval),
             directories: vec![format!("{directory}/confirm")],
             ..Run::new(job_id, stage, origin, record.started_at.0)

@@ -36,8 +36,13 @@ pub fn from_version_1(mut stored: Value, owner: Owner, now: Timestamp) -> Result
     let mut status: Status = read_whole(&stored)?;
     if let Some(attempt) = &mut status.attempt {
         // A checkpoint stood in for the trial, which would leave nothing to fall back on.
-        let is_borrowed = status.savepoint.iter().any(|it| !upgrade::is_below(&it.path, &attempt.directory));
-        if attempt.step == Step::Gate && is_borrowed && !attempt.is_restore() && attempt.standby_job_id.is_none() {
+        let is_borrowed =
+            status.savepoint.iter().any(|it| !upgrade::is_below(&it.path, &attempt.directory));
+        if attempt.step == Step::Gate
+            && is_borrowed
+            && !attempt.is_restore()
+            && attempt.standby_job_id.is_none()
+        {
             attempt.step = Step::Trial;
         }
         attempt.next = steps_after(attempt);
@@ -89,7 +94,8 @@ fn steps_after(attempt: &Attempt) -> Vec<Step> {
 
 fn line(status: &Status, versions: Versions, owner: Owner, now: Timestamp) -> Option<Line> {
     let attempt = status.attempt.as_ref();
-    let target = attempt.map(|it| &it.inputs.target).or(status.job.as_ref().map(|it| &it.target))?;
+    let target =
+        attempt.map(|it| &it.inputs.target).or(status.job.as_ref().map(|it| &it.target))?;
     let savepoints = status.records.as_ref().and_then(|it| Some(it.rsplit_once("/records/")?.0));
     let mut line = Line::new(savepoints.unwrap_or_default(), owner.namespace, target);
     if savepoints.is_none() {
@@ -126,7 +132,8 @@ fn runs(status: &Status, versions: Versions, now: Timestamp) -> Vec<Run> {
         Some(_) => Stage::Confirmed,
         None => Stage::Found,
     };
-    let mut run = Run::new(job_id, stage, restored.map_or(Origin::Unknown, Origin::Snapshot), started_at);
+    let mut run =
+        Run::new(job_id, stage, restored.map_or(Origin::Unknown, Origin::Snapshot), started_at);
     run.judged_at = attempt.map_or(now.into(), |it| it.started_at.clone());
     run.reverted = version.as_ref().zip(previous.as_ref()).is_some_and(|(a, b)| a.is_same_as(b));
     run.version = version;
@@ -145,7 +152,9 @@ fn runs(status: &Status, versions: Versions, now: Timestamp) -> Vec<Run> {
         return runs;
     };
     let came_back = status.last_recovery.as_ref().map_or(watch.since.0, |it| it.running_at.0);
-    if watch.job_id != *job_id && attempt.is_none() || watch.job_id == *job_id && watch.alarm.is_some() {
+    if watch.job_id != *job_id && attempt.is_none()
+        || watch.job_id == *job_id && watch.alarm.is_some()
+    {
         let is_empty = watch.alarm == Some(RecoveryKind::CameBackEmpty);
         let origin = if is_empty { Origin::Empty } else { Origin::Unknown };
         let version = run.version.clone().filter(|_| watch.job_id == *job_id);
@@ -153,7 +162,8 @@ fn runs(status: &Status, versions: Versions, now: Timestamp) -> Vec<Run> {
         runs.push(std::mem::replace(&mut run, Run { version, ..next }));
     }
     if watch.job_id == run.job_id {
-        (run.judged_at, run.checkpoint_id, run.loss) = (watch.since.clone(), watch.checkpoint_id, watch.alarm);
+        (run.judged_at, run.checkpoint_id, run.loss) =
+            (watch.since.clone(), watch.checkpoint_id, watch.alarm);
     }
     runs.push(run);
     runs
@@ -168,7 +178,8 @@ fn note_attempt(line: &mut Line, status: &Status, attempt: &Attempt, site: &str)
         run.checkpoint_directory.clone_from(&attempt.cluster.checkpoint_directory);
         if let Some(savepoint) = status.savepoint.as_ref().filter(|_| has_stopped) {
             run.add_snapshot(savepoint, SnapshotRole::Final, savepoint.checkpoint_id.is_some());
-            (run.ended, run.version) = (true, attempt.previous.clone().or(run.version.take()).or(kept));
+            (run.ended, run.version) =
+                (true, attempt.previous.clone().or(run.version.take()).or(kept));
         }
     });
     if holds_job && attempt.purpose != Purpose::Savepoint {
@@ -176,10 +187,18 @@ fn note_attempt(line: &mut Line, status: &Status, attempt: &Attempt, site: &str)
     }
     match attempt.step {
         Step::Start(_) => {
-            let run = upgrade::planned_run(line, attempt, status.savepoint.as_ref(), site, attempt.step_started_at.0);
+            let run = upgrade::planned_run(
+                line,
+                attempt,
+                status.savepoint.as_ref(),
+                site,
+                attempt.step_started_at.0,
+            );
             line.push(run);
         }
-        Step::Confirm(_) => line.edit(attempt.job_id(), |run| run.add_directory(&attempt.confirm_directory())),
+        Step::Confirm(_) => {
+            line.edit(attempt.job_id(), |run| run.add_directory(&attempt.confirm_directory()))
+        }
         _ => {}
     }
 }

@@ -78,7 +78,12 @@ pub trait Platform: Send + Sync {
     async fn fetch(&self, attempt: &Attempt, role: Role) -> Result<Digest, Fault>;
 
     /// Runs the probe. There is no report on an old version that is not known.
-    async fn describe(&self, attempt: &Attempt, role: Role, order: &ProbeOrder<'_>) -> Result<Option<Report>, Fault>;
+    async fn describe(
+        &self,
+        attempt: &Attempt,
+        role: Role,
+        order: &ProbeOrder<'_>,
+    ) -> Result<Option<Report>, Fault>;
 
     /// Creates what is missing of the pods that wait for the savepoint.
     async fn start_standby(&self, _: &Attempt) -> Result<(), Fault> {
@@ -86,12 +91,20 @@ pub trait Platform: Send + Sync {
     }
 
     /// How those pods are, `waited` after they were asked for.
-    async fn observe_standby_pods(&self, _: &Attempt, _waited: Duration) -> Result<Readiness, Fault> {
+    async fn observe_standby_pods(
+        &self,
+        _: &Attempt,
+        _waited: Duration,
+    ) -> Result<Readiness, Fault> {
         Ok(Readiness::Failed("This kind of target has none.".into()))
     }
 
     /// How Flink is, in a standby whose pods all run.
-    async fn observe_standby_flink(&self, _: &Attempt, _now: Timestamp) -> Result<Readiness, Fault> {
+    async fn observe_standby_flink(
+        &self,
+        _: &Attempt,
+        _now: Timestamp,
+    ) -> Result<Readiness, Fault> {
         Ok(Readiness::Ready)
     }
 
@@ -107,7 +120,11 @@ pub trait Platform: Send + Sync {
         Ok(())
     }
 
-    async fn observe_stop(&self, attempt: &Attempt, question: StopQuestion) -> Result<StopView, Fault>;
+    async fn observe_stop(
+        &self,
+        attempt: &Attempt,
+        question: StopQuestion,
+    ) -> Result<StopView, Fault>;
 
     async fn fence_task_managers(&self, _: &Attempt) -> Result<(), Fault> {
         Ok(())
@@ -123,10 +140,15 @@ pub trait Platform: Send + Sync {
     }
 
     /// `sent_after` is when the first request for the start could have left, if one has.
-    async fn observe_launch(&self, attempt: &Attempt, sent_after: Option<Timestamp>) -> Result<Launch, Fault>;
+    async fn observe_launch(
+        &self,
+        attempt: &Attempt,
+        sent_after: Option<Timestamp>,
+    ) -> Result<Launch, Fault>;
 
     /// `is_repeat` is whether an earlier request may have arrived.
-    async fn start(&self, attempt: &Attempt, savepoint: &str, is_repeat: bool) -> Result<(), Fault>;
+    async fn start(&self, attempt: &Attempt, savepoint: &str, is_repeat: bool)
+    -> Result<(), Fault>;
 
     async fn start_task_managers(&self, _: &Attempt, _savepoint: &str) -> Result<(), Fault> {
         Ok(())

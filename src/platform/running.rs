@@ -50,7 +50,11 @@ pub async fn sight(flink: &Flink, search: &Search) -> Result<Sighting, Fault> {
     sight_among(flink, &flink.jobs().await?, search).await
 }
 
-async fn sight_among(flink: &Flink, jobs: &[JobSummary], search: &Search) -> Result<Sighting, Fault> {
+async fn sight_among(
+    flink: &Flink,
+    jobs: &[JobSummary],
+    search: &Search,
+) -> Result<Sighting, Fault> {
     let listed: Vec<_> = jobs.iter().map(JobSummary::listed).collect();
     let picked = search.pick(&listed)?.map(|index| &jobs[index]);
     let is_found = picked.as_ref().is_ok_and(|job| search.ids.contains(&job.id));
@@ -63,13 +67,15 @@ async fn sight_among(flink: &Flink, jobs: &[JobSummary], search: &Search) -> Res
     }
     let is_other = |job: &&JobSummary| !picked.as_ref().is_ok_and(|it| it.id == job.id);
     let is_namesake = |job: &&JobSummary| picked.as_ref().is_ok_and(|it| it.name == job.name);
-    let namesakes = jobs.iter().filter(is_other).filter(is_namesake).filter(|it| it.state().is_active());
+    let namesakes =
+        jobs.iter().filter(is_other).filter(is_namesake).filter(|it| it.state().is_active());
     let mut namesakes: Vec<_> = namesakes.map(|job| job.id.clone()).collect();
     namesakes.sort_unstable();
-    let last_run = match jobs.iter().filter(is_other).find(|it| Some(&it.id) == search.last_run.as_ref()) {
-        Some(job) => Some(flink.health(job).await?),
-        None => None,
-    };
+    let last_run =
+        match jobs.iter().filter(is_other).find(|it| Some(&it.id) == search.last_run.as_ref()) {
+            Some(job) => Some(flink.health(job).await?),
+            None => None,
+        };
     let job = match picked {
         Ok(job) => Ok(flink.health(job).await?),
         Err(why) => Err(why),
@@ -77,7 +83,11 @@ async fn sight_among(flink: &Flink, jobs: &[JobSummary], search: &Search) -> Res
     Ok(Sighting { job, last_run, namesakes })
 }
 
-pub async fn newcomers(flink: &Flink, attempt: &Attempt, name: &str) -> Result<Vec<Newcomer>, Fault> {
+pub async fn newcomers(
+    flink: &Flink,
+    attempt: &Attempt,
+    name: &str,
+) -> Result<Vec<Newcomer>, Fault> {
     let mut jobs = flink.jobs().await?;
     jobs.retain(|job| upgrade::may_be_a_copy(attempt, &job.listed()));
     jobs.sort_by_key(|job| std::cmp::Reverse((job.name == name, job.listed().started_at)));
@@ -95,7 +105,8 @@ pub async fn shared_slots(flink: &Flink, attempt: &Attempt) -> Result<Option<u32
     let mut groups = BTreeMap::new();
     if let Some(job_id) = &attempt.old_job_id {
         for vertex in flink.vertices(job_id).await? {
-            let slots: &mut u32 = groups.entry(vertex.slot_sharing_group_id.unwrap_or(vertex.id)).or_default();
+            let slots: &mut u32 =
+                groups.entry(vertex.slot_sharing_group_id.unwrap_or(vertex.id)).or_default();
             *slots = vertex.parallelism.max(*slots);
         }
     }
@@ -116,7 +127,11 @@ pub async fn job(flink: &Flink, id: &str) -> Result<JobView, Fault> {
     Ok(view)
 }
 
-pub async fn observe_stop(flink: &Flink, storage: &Storage, attempt: &Attempt) -> Result<StopView, Fault> {
+pub async fn observe_stop(
+    flink: &Flink,
+    storage: &Storage,
+    attempt: &Attempt,
+) -> Result<StopView, Fault> {
     let job_id = attempt.found_job_id();
     // In this order, a job that is running after a failed stop really has run on.
     let operation = flink.operation(job_id, &attempt.stop_trigger_id).await?;
@@ -206,7 +221,8 @@ pub fn probe_request(attempt: &Attempt, version: &Version, saved: &SavedHeaders)
         args: version.arguments().to_vec(),
         parallelism: version.parallelism,
         configuration: version.configuration(),
-        rehearse: attempt.inputs.rehearsal == Rehearsal::Enabled && attempt.purpose != Purpose::Adopt,
+        rehearse: attempt.inputs.rehearsal == Rehearsal::Enabled
+            && attempt.purpose != Purpose::Adopt,
         timeout: attempt
             .inputs
             .savepoint

@@ -48,7 +48,11 @@ impl Session {
         Ok(known(old).await? || known(&attempt.new_job_id).await?)
     }
 
-    async fn stage_current(&self, attempt: &Attempt, is_repeat: bool) -> Result<(Staged, Version), Fault> {
+    async fn stage_current(
+        &self,
+        attempt: &Attempt,
+        is_repeat: bool,
+    ) -> Result<(Staged, Version), Fault> {
         let version = attempt.version(attempt.role).ok_or_else(|| {
             Fault::permanent(
                 Code::NoPreviousVersion,
@@ -114,9 +118,15 @@ impl Platform for Session {
         running::observe_stop(&self.flink, &self.platforms.storage, attempt).await
     }
 
-    async fn observe_launch(&self, attempt: &Attempt, sent_after: Option<Timestamp>) -> Result<Launch, Fault> {
+    async fn observe_launch(
+        &self,
+        attempt: &Attempt,
+        sent_after: Option<Timestamp>,
+    ) -> Result<Launch, Fault> {
         Ok(match self.flink.job_state(attempt.job_id()).await? {
-            JobState::Missing if sent_after.is_some() && !self.has_kept_its_memory(attempt).await? => {
+            JobState::Missing
+                if sent_after.is_some() && !self.has_kept_its_memory(attempt).await? =>
+            {
                 Launch::Forgotten
             }
             JobState::Missing => Launch::NotStarted,
@@ -124,8 +134,14 @@ impl Platform for Session {
         })
     }
 
-    async fn start(&self, attempt: &Attempt, savepoint: &str, is_repeat: bool) -> Result<(), Fault> {
-        let (staged, version) = self.stage_current(attempt, is_repeat).await.map_err(Fault::before_sending)?;
+    async fn start(
+        &self,
+        attempt: &Attempt,
+        savepoint: &str,
+        is_repeat: bool,
+    ) -> Result<(), Fault> {
+        let (staged, version) =
+            self.stage_current(attempt, is_repeat).await.map_err(Fault::before_sending)?;
         let submission = Submission {
             jar_id: &staged.id,
             job_id: attempt.job_id(),

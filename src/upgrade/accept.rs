@@ -36,7 +36,9 @@ pub fn apply(accepts: &[Accept], findings: &mut [Finding]) {
         let is_about = |name: &Option<String>| {
             *name == finding.operator_id || (name.is_some() && *name == finding.uid)
         };
-        if let Some(entry) = accepts.iter().find(|it| it.code == finding.code && is_about(&it.operator)) {
+        if let Some(entry) =
+            accepts.iter().find(|it| it.code == finding.code && is_about(&it.operator))
+        {
             finding.message = format!("{} Accepted: {}", finding.message, entry.reason);
             (finding.severity, finding.fix) = (Severity::Warning, None);
         } else if !finding.fix.as_ref().is_some_and(|fix| fix.contains(HINT)) {

@@ -47,13 +47,18 @@ impl Arrival {
         }
         let seen = follow(&mut line, target, &site, &survey.sighting, now);
         status.line = Some(line);
-        status.job = Some(FollowedJob { target: target.clone(), ..status.job.take().unwrap_or_default() });
+        status.job =
+            Some(FollowedJob { target: target.clone(), ..status.job.take().unwrap_or_default() });
         let line = status.line.get_or_insert_default();
         match (seen, job) {
-            (Some(Continuity::Unbroken), Some(job)) => line.edit(&job.job_id, |run| note_snapshots(run, job)),
+            (Some(Continuity::Unbroken), Some(job)) => {
+                line.edit(&job.job_id, |run| note_snapshots(run, job))
+            }
             // The watch has yet to put it on record.
             (Some(Continuity::Back(RecoveryKind::Recovered)), Some(job))
-                if line.current().is_some_and(|run| run.job_id == job.job_id && !run.is_emptied()) => {}
+                if line
+                    .current()
+                    .is_some_and(|run| run.job_id == job.job_id && !run.is_emptied()) => {}
             (Some(Continuity::Back(kind)), Some(job)) => {
                 came_back(status, &site, job, kind);
                 report::mirror(status);
@@ -75,8 +80,10 @@ impl Arrival {
             Some(_) if line.is_emptied() && !is_consented() => Condition::Emptied,
             Some(_) => Condition::Healthy,
         };
-        let is_known = job.is_some_and(|job| line.has_run(&job.job_id)) || target.capabilities().has_spec;
-        let is_unsettled = job.is_some_and(|job| continuity(line, target, job, now) == Continuity::Unsettled);
+        let is_known =
+            job.is_some_and(|job| line.has_run(&job.job_id)) || target.capabilities().has_spec;
+        let is_unsettled =
+            job.is_some_and(|job| continuity(line, target, job, now) == Continuity::Unsettled);
         if let Some(watch) = status.watch.as_mut().filter(|_| condition == Condition::Healthy) {
             watch.trouble = None;
         }
@@ -95,7 +102,9 @@ impl Arrival {
             _ if restores => return None,
             Ok(job) if job.running && !self.is_unsettled => return None,
             Ok(job) => ("JobNotRunning", format!("Job {} is starting or restarting.", job.job_id)),
-            Err(why) => ("NoRunningJob", format!("{why} Savegate starts no job without a savepoint.")),
+            Err(why) => {
+                ("NoRunningJob", format!("{why} Savegate starts no job without a savepoint."))
+            }
         };
         Some(Finding::error(reason, message))
     }
@@ -121,16 +130,21 @@ impl Arrival {
 
     /// Enters a job that only a person's word makes ours.
     pub fn take_on_trust(self, status: &mut Status, survey: &Survey) {
-        if let (Some(line), Ok(job), true) = (&mut status.line, &survey.sighting.job, self.is_unproven) {
+        if let (Some(line), Ok(job), true) =
+            (&mut status.line, &survey.sighting.job, self.is_unproven)
+        {
             line.push(Run { stage: Stage::Unproven, site: self.site, ..found(job, Origin::Empty) });
         }
     }
 }
 
 pub fn emptied(line: &Line, job_id: &str) -> Finding {
-    let message = format!("Job {job_id} came back with no state, and all that it saves from now on lacks it.");
+    let message = format!(
+        "Job {job_id} came back with no state, and all that it saves from now on lacks it."
+    );
     let known = line.last_verified().map(|it| format!(", or restoreFrom.path to {}", it.path));
-    let fix = format!("To bring the state back, set restoreFrom.latest{}.", known.unwrap_or_default());
+    let fix =
+        format!("To bring the state back, set restoreFrom.latest{}.", known.unwrap_or_default());
     Finding::error(Code::CameBackEmpty, message).with_fix(fix)
 }
 
@@ -145,8 +159,13 @@ fn keeps_restarting(job: &JobHealth, now: Timestamp) -> Option<Finding> {
 
 /// Of a job that has the line's state, and a version that Flink does not tell.
 fn replaced(status: &Status, has_spec: bool) -> Option<Finding> {
-    let run = status.line.as_ref()?.current().filter(|run| run.version.is_none() && !run.is_emptied() && !has_spec)?;
-    let message = format!("Job {} carries this job's state on, but was not started by Savegate.", run.job_id);
+    let run = status
+        .line
+        .as_ref()?
+        .current()
+        .filter(|run| run.version.is_none() && !run.is_emptied() && !has_spec)?;
+    let message =
+        format!("Job {} carries this job's state on, but was not started by Savegate.", run.job_id);
     let fix = "If it is another version, recreate this resource with that in `from`.";
     Some(Finding::warning(Code::JobReplaced, message).with_fix(fix))
 }

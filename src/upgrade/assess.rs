@@ -9,7 +9,9 @@ use crate::api::{
     ApprovalSpec, Attempt, Finding, Period, Purpose, Role, SavepointFormat, SnapshotRef, Status,
     Step,
 };
-use crate::gate::{self, Backend, Case, DataCase, Description, ExternalState, Format, Moment, Report};
+use crate::gate::{
+    self, Backend, Case, DataCase, Description, ExternalState, Format, Moment, Report,
+};
 use crate::policy::Policies;
 use crate::savepoint::{Connectors, Snapshot};
 
@@ -51,12 +53,24 @@ pub fn trial_format(attempt: &Attempt) -> SavepointFormat {
 }
 
 /// Fails where there is no verdict yet, or no use for one.
-pub fn assess(resource: &Resource, attempt: &Attempt, seen: Examined, now: Timestamp) -> Result<Assessment, Fault> {
+pub fn assess(
+    resource: &Resource,
+    attempt: &Attempt,
+    seen: Examined,
+    now: Timestamp,
+) -> Result<Assessment, Fault> {
     let mut assessment = Assessment::sound(seen.snapshot);
     if let Some(survey) = &seen.survey {
         let savepoint = resource.status.savepoint.clone().map(|it| assessment.label(it));
-        let savepoint = savepoint.map(|it| SnapshotRef { taken_at: seen.written_at.map(MicroTime), ..it });
-        assessment.findings.extend(judge_restore(attempt, &resource.status, survey, savepoint, now)?);
+        let savepoint =
+            savepoint.map(|it| SnapshotRef { taken_at: seen.written_at.map(MicroTime), ..it });
+        assessment.findings.extend(judge_restore(
+            attempt,
+            &resource.status,
+            survey,
+            savepoint,
+            now,
+        )?);
     }
     if let Some(new) = seen.new {
         judge_state(attempt, &resource.status, &seen, new, &mut assessment);
@@ -81,18 +95,25 @@ pub fn identify(
     now: Timestamp,
 ) -> Assessment {
     let unproven = |why: &str| {
-        let message = format!("Nothing shows that job {} runs this version. {why}", attempt.found_job_id());
-        Finding::error(Code::VersionUnproven, message).with_fix("Name the version that it runs in `from`.")
+        let message =
+            format!("Nothing shows that job {} runs this version. {why}", attempt.found_job_id());
+        Finding::error(Code::VersionUnproven, message)
+            .with_fix("Name the version that it runs in `from`.")
     };
     let mut assessment = Assessment::default();
-    let unknown = Description { flink_version: attempt.cluster.flink_version.clone(), ..Description::default() };
+    let unknown = Description {
+        flink_version: attempt.cluster.flink_version.clone(),
+        ..Description::default()
+    };
     let job = report.description().unwrap_or(&unknown);
     let operators = || job.vertices.iter().flat_map(|vertex| &vertex.operators);
     let is_foreign = |id: &&String| !operators().any(|it| it.id.to_string() == **id);
     assessment.findings.extend(match (report, vertices.iter().find(is_foreign)) {
         (Report::Described(_), _) if vertices.is_empty() => Some(unproven("Flink shows no graph.")),
         (Report::Described(_), None) => None,
-        (Report::Described(_), Some(id)) => Some(unproven(&format!("The version has no operator {id}."))),
+        (Report::Described(_), Some(id)) => {
+            Some(unproven(&format!("The version has no operator {id}.")))
+        }
         _ => Some(unproven("Its main() gave no job to compare.")),
     });
     apply_rules(resource, attempt, rules, job, &mut assessment, now);
@@ -132,7 +153,8 @@ pub(super) fn judge_restore(
             return Err(Fault::permanent(Code::CheckInterrupted, message, RETRY));
         }
         // Where only the pods go, the job is never cancelled, and HA keeps what it had.
-        let is_kept = job.retains_checkpoints || (attempt.can().revives_jobs && survey.high_availability);
+        let is_kept =
+            job.retains_checkpoints || (attempt.can().revives_jobs && survey.high_availability);
         if job.owns(&snapshot) && !is_kept {
             return Err(Fault::permanent(
                 Code::CheckpointNotRetained,
@@ -147,10 +169,18 @@ pub(super) fn judge_restore(
     Ok(writer.filter(|run| run.is_emptied()).map(|run| arrival::emptied(line, &run.job_id)))
 }
 
-fn judge_state(attempt: &Attempt, status: &Status, seen: &Examined, new: &Report, assessment: &mut Assessment) {
+fn judge_state(
+    attempt: &Attempt,
+    status: &Status,
+    seen: &Examined,
+    new: &Report,
+    assessment: &mut Assessment,
+) {
     let is_trial = attempt.step == Step::Gate && !attempt.is_restore();
     let format = match attempt.format {
-        SavepointFormat::Auto => gate::choose_format(seen.snapshot, backend(attempt), new, seen.old),
+        SavepointFormat::Auto => {
+            gate::choose_format(seen.snapshot, backend(attempt), new, seen.old)
+        }
         SavepointFormat::Canonical => Format::Canonical,
         SavepointFormat::Native => Format::Native,
     };
@@ -192,7 +222,8 @@ fn judge_data(attempt: &Attempt, status: &Status, seen: &Examined) -> Result<Vec
         None => return Ok(Vec::new()),
         Some(Ok(external_state)) => (external_state, None),
         Some(Err(fault)) if moment == Moment::AfterStop => {
-            let message = format!("Brokers and catalogs were not asked again after the stop. {fault}");
+            let message =
+                format!("Brokers and catalogs were not asked again after the stop. {fault}");
             (&nothing, Some(Finding::warning(Code::DataUnchecked, message)))
         }
         Some(Err(fault)) if fault.is_permanent() => return Ok(vec![*fault.finding.clone()]),
@@ -218,7 +249,8 @@ fn too_few_slots(job: &Description, slots: Option<u32>) -> Option<Finding> {
     let needed = job.vertices.iter().filter_map(|it| u32::try_from(it.parallelism).ok()).max()?;
     let slots = slots.filter(|slots| *slots < needed)?;
     let message = format!("The new version needs {needed} slots, and would have {slots}.");
-    let fix = "Lower its parallelism, or give it more TaskManagers or taskmanager.numberOfTaskSlots.";
+    let fix =
+        "Lower its parallelism, or give it more TaskManagers or taskmanager.numberOfTaskSlots.";
     Some(Finding::error(Code::TooFewSlots, message).with_fix(fix))
 }
 

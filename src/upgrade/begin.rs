@@ -65,7 +65,8 @@ pub fn line_to_search(resource: &Resource, survey: &Survey, now: Timestamp) -> O
     let directory = directory(spec, survey).unwrap_or_default();
     let arrival = Arrival::new(resource, &intent.inputs, &directory, survey, &mut status, now);
     let line = status.line?;
-    let is_far = arrival.job == Condition::Down && line.run_elsewhere(&site(&resource.uid, &spec.target)).is_some();
+    let is_far = arrival.job == Condition::Down
+        && line.run_elsewhere(&site(&resource.uid, &spec.target)).is_some();
     (intent.restores(arrival.job) && (restore.latest || is_far)).then_some(line)
 }
 
@@ -82,7 +83,8 @@ struct Beginning<'a> {
 
 impl Beginning<'_> {
     fn savepoint(self, intent: Intent, observation: Observation) -> Decision {
-        let is_out_of_bounds = |it: &&Finding| it.is_error() && it.is(policy::Code::SourceNotAllowed);
+        let is_out_of_bounds =
+            |it: &&Finding| it.is_error() && it.is(policy::Code::SourceNotAllowed);
         let error = match observation {
             _ if let Some(refusal) = intent.refusals().pop() => refusal.message,
             Observation::Queued => QUEUED.to_owned(),
@@ -94,7 +96,9 @@ impl Beginning<'_> {
                     _ if let Some(refusal) = survey.findings.iter().find(is_out_of_bounds) => {
                         refusal.message.clone()
                     }
-                    (Ok(_), Ok(directory)) => return self.launch(intent, None, &directory, *survey, false),
+                    (Ok(_), Ok(directory)) => {
+                        return self.launch(intent, None, &directory, *survey, false);
+                    }
                     (Err(why), _) => why.clone(),
                     (_, Err(finding)) => finding.message,
                 }
@@ -108,10 +112,15 @@ impl Beginning<'_> {
         let (resource, now) = (self.resource, self.now);
         let directory = directory(spec, &survey);
         let line = survey.line.as_ref().ok().and_then(Option::as_ref);
-        let holder = line.and_then(|line| claim::holder(resource, line, now)).filter(|_| survey.sighting.job.is_ok());
+        let holder = line
+            .and_then(|line| claim::holder(resource, line, now))
+            .filter(|_| survey.sighting.job.is_ok());
         let holder = holder.map(|claim| format!("Attempt {} of another resource", claim.attempt));
-        if let Some(other) = survey.busy_with.as_ref().map(|it| format!("FlinkJobUpgrade {it}")).or(holder) {
-            return self.pend(&Finding::error("JobBusy", format!("{other} is working on this job.")));
+        if let Some(other) =
+            survey.busy_with.as_ref().map(|it| format!("FlinkJobUpgrade {it}")).or(holder)
+        {
+            return self
+                .pend(&Finding::error("JobBusy", format!("{other} is working on this job.")));
         }
         self.status.findings.clone_from(&survey.findings);
         if let Ok(directory) = &directory {
@@ -170,27 +179,46 @@ impl Beginning<'_> {
     }
 
     /// Names the snapshot to start from, and gives what speaks against that start.
-    fn restore(&self, inputs: &mut Spec, survey: &Survey, has_directory: bool) -> Result<Vec<Finding>, Fault> {
+    fn restore(
+        &self,
+        inputs: &mut Spec,
+        survey: &Survey,
+        has_directory: bool,
+    ) -> Result<Vec<Finding>, Fault> {
         let Some(line) = &self.status.line else { return Ok(Vec::new()) };
         let wants_latest = inputs.restore_from.iter().any(|it| it.latest);
         if wants_latest && !has_directory {
             let message = "restoreFrom.latest needs the directory that holds the job's line.";
-            return Err(Fault::permanent(Code::NoSavepointDirectory, message, "Set savepoint.directory."));
+            return Err(Fault::permanent(
+                Code::NoSavepointDirectory,
+                message,
+                "Set savepoint.directory.",
+            ));
         }
         if let Some(last) = survey.sighting.last_run.as_ref().filter(|it| it.state.is_active()) {
-            let message = format!("Job {} is the last run of this job, and runs as {:?}.", last.job_id, last.name);
+            let message = format!(
+                "Job {} is the last run of this job, and runs as {:?}.",
+                last.job_id, last.name
+            );
             return Err(Fault::transient(Code::JobRunsElsewhere, message));
         }
         let newest = survey.newest.clone().transpose()?.unwrap_or_default();
         let mut findings = Vec::new();
         let far = line.run_elsewhere(&site(&self.resource.uid, &inputs.target));
-        match far.filter(|_| survey.sighting.job.is_err()).map(|run| elsewhere(run, &newest, self.now)) {
-            Some(Elsewhere::Waiting(mut finding)) if !accept::covers(&inputs.accept, Code::JobRunsElsewhere) => {
+        match far
+            .filter(|_| survey.sighting.job.is_err())
+            .map(|run| elsewhere(run, &newest, self.now))
+        {
+            Some(Elsewhere::Waiting(mut finding))
+                if !accept::covers(&inputs.accept, Code::JobRunsElsewhere) =>
+            {
                 accept::apply(&[], std::slice::from_mut(&mut finding));
                 let message = format!("{} {}", finding.message, finding.fix.unwrap_or_default());
                 return Err(Fault::transient(Code::JobRunsElsewhere, message));
             }
-            Some(Elsewhere::Waiting(finding) | Elsewhere::Unknown(finding)) => findings.push(finding),
+            Some(Elsewhere::Waiting(finding) | Elsewhere::Unknown(finding)) => {
+                findings.push(finding)
+            }
             Some(Elsewhere::Gone) | None => {}
         }
         if wants_latest {
@@ -208,18 +236,28 @@ impl Beginning<'_> {
     }
 
     /// Tells whether there is anything to upgrade, and gives the version to roll back to.
-    fn compare(&mut self, intent: &mut Intent, survey: &Survey, is_unproven: bool) -> Option<Version> {
+    fn compare(
+        &mut self,
+        intent: &mut Intent,
+        survey: &Survey,
+        is_unproven: bool,
+    ) -> Option<Version> {
         let line = self.status.line.as_ref()?;
         let (inputs, current) = (&mut intent.inputs, line.current());
         let previous = match survey.matches_target {
             Some(_) => None,
-            None if is_unproven => inputs.from.clone().or(follow::running_version(self.resource, line, inputs)),
+            None if is_unproven => {
+                inputs.from.clone().or(follow::running_version(self.resource, line, inputs))
+            }
             None => follow::running_version(self.resource, line, inputs),
         };
-        let unchanged = survey.matches_target.unwrap_or_else(|| previous.iter().any(|it| it.is_same_as(&inputs.to)));
+        let unchanged = survey
+            .matches_target
+            .unwrap_or_else(|| previous.iter().any(|it| it.is_same_as(&inputs.to)));
         let worked = is_unproven || current.is_none_or(|run| run.worked());
         let upgrading = inputs.restore_from.is_none();
-        if upgrading && unchanged && worked && !inputs.dry_run && intent.purpose != Purpose::Suspend {
+        if upgrading && unchanged && worked && !inputs.dry_run && intent.purpose != Purpose::Suspend
+        {
             intent.purpose = Purpose::Adopt;
             return None;
         }
@@ -230,7 +268,9 @@ impl Beginning<'_> {
             let message = "onFailure is Rollback, but Flink does not tell which jar the running \
                            job came from, so there is nothing to roll back to.";
             let fix = "Name the running version in `from`, or set `onFailure: Hold`.";
-            self.status.findings.push(Finding::error(Code::NoPreviousVersion, message).with_fix(fix));
+            self.status
+                .findings
+                .push(Finding::error(Code::NoPreviousVersion, message).with_fix(fix));
         }
         previous
     }
@@ -254,7 +294,8 @@ impl Beginning<'_> {
         });
         line.forgive(RecoveryKind::CameBackStale);
         accept::use_up(&inputs.accept, line);
-        let is_rollback = requests::pending(self.resource).is_some_and(|it| it.verb == Verb::Rollback);
+        let is_rollback =
+            requests::pending(self.resource).is_some_and(|it| it.verb == Verb::Rollback);
         let phase = if is_rollback { Phase::RolledBack } else { Phase::Succeeded };
         self.end(phase, report::ALREADY_RUNS)
     }
@@ -310,8 +351,13 @@ impl Beginning<'_> {
         let steps = steps::for_attempt(&attempt);
         if let Some(line) = &mut self.status.line {
             // Whoever started a copy of a job that is down may have done so before the survey.
-            let last = line.runs.iter().rfind(|run| run.stage != Stage::Planned).filter(|_| attempt.is_restore());
-            attempt.cluster.newcomers_after = last.map(|run| run.started_at.clone()).or(attempt.cluster.newcomers_after);
+            let last = line
+                .runs
+                .iter()
+                .rfind(|run| run.stage != Stage::Planned)
+                .filter(|_| attempt.is_restore());
+            attempt.cluster.newcomers_after =
+                last.map(|run| run.started_at.clone()).or(attempt.cluster.newcomers_after);
             if steps.contains(&Step::Trial) {
                 line.edit(attempt.found_job_id(), |run| run.add_directory(&attempt.directory));
             }
@@ -332,12 +378,17 @@ impl Beginning<'_> {
     }
 
     fn queue(mut self) -> Decision {
-        self.status.queued_at = self.resource.status.queued_at.clone().or(Some(MicroTime(self.now)));
+        self.status.queued_at =
+            self.resource.status.queued_at.clone().or(Some(MicroTime(self.now)));
         self.pend(&Finding::error(Code::Queued, QUEUED))
     }
 
     fn stumble(self, fault: Fault) -> Decision {
-        if fault.is_permanent() { self.refuse(vec![*fault.finding]) } else { self.pend(&fault.finding) }
+        if fault.is_permanent() {
+            self.refuse(vec![*fault.finding])
+        } else {
+            self.pend(&fault.finding)
+        }
     }
 
     fn pend(mut self, reason: &Finding) -> Decision {

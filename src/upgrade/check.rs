@@ -6,8 +6,8 @@ use super::ids::derive_id;
 use super::line::is_below;
 use super::transition::RETRY;
 use super::{
-    Assessment, Code, Decision, Effect, Fetched, JobState, Observation, Operation, Transition, Work,
-    accept, approval, claim, report, standby,
+    Assessment, Code, Decision, Effect, Fetched, JobState, Observation, Operation, Transition,
+    Work, accept, approval, claim, report, standby,
 };
 use crate::api::{
     Attempt, Finding, Phase, Purpose, Severity, SnapshotRef, SnapshotRole, Step, Trial,
@@ -43,13 +43,17 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
         Observation::Damaged { finding, .. } => t.with(*finding).refuse(),
         // The end of the attempt tries again, and the check must not fail for this.
         Observation::Failed(Effect::DismissStandby, _) => t.poll(),
-        Observation::Fault(fault) | Observation::Failed(_, fault) | Observation::Work(Work::Failed(fault))
+        Observation::Fault(fault)
+        | Observation::Failed(_, fault)
+        | Observation::Work(Work::Failed(fault))
             if fault.is_permanent() =>
         {
             t.with(*fault.finding).refuse()
         }
         Observation::Work(work @ (Work::NotStarted | Work::Running)) => t.attend(work, effect),
-        other if t.is_overdue() => t.with_timeout(Some(&other.into_trouble().message), Some(RETRY)).refuse(),
+        other if t.is_overdue() => {
+            t.with_timeout(Some(&other.into_trouble().message), Some(RETRY)).refuse()
+        }
         // The edit may be the cure, and nothing is lost by starting over.
         _ if t.resource.generation != t.status.observed_generation => {
             let message = "The spec changed while the check was held up.";
@@ -63,7 +67,10 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
 /// Why an attempt that has not touched the job ends now.
 pub fn interruption(t: &Transition) -> Option<Finding> {
     if t.resource.deleting {
-        return Some(Finding::error(Code::CheckInterrupted, "The resource was deleted during the check."));
+        return Some(Finding::error(
+            Code::CheckInterrupted,
+            "The resource was deleted during the check.",
+        ));
     }
     t.is_aborted().then(|| Finding::error(Code::Aborted, "A person aborted the attempt."))
 }
@@ -135,7 +142,8 @@ fn trial(mut t: Transition, job: JobState, operation: Operation) -> Decision {
             t.with(finding.with_fix(RETRY)).refuse()
         }
         Operation::Completed(path) => {
-            t.status.savepoint = Some(SnapshotRef::at(path, Some(t.attempt.step_started_at.clone())));
+            t.status.savepoint =
+                Some(SnapshotRef::at(path, Some(t.attempt.step_started_at.clone())));
             t.advance()
         }
         Operation::Failed(cause) => {
@@ -163,9 +171,11 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
         t.attempt.fallbacks.push(savepoint);
         t.attempt.fallbacks.dedup();
     }
-    let Assessment { findings, format, checkpoint_root, checkpoint_interval, plan, .. } = assessment;
+    let Assessment { findings, format, checkpoint_root, checkpoint_interval, plan, .. } =
+        assessment;
     t.attempt.format = format;
-    (t.attempt.checkpoint_root, t.attempt.checkpoint_interval) = (checkpoint_root, checkpoint_interval);
+    (t.attempt.checkpoint_root, t.attempt.checkpoint_interval) =
+        (checkpoint_root, checkpoint_interval);
     // The gate is passed twice around a standby, and a message may have a time in it.
     let told: HashSet<_> = findings.iter().map(Finding::subject).collect();
     let is_repeat = t.attempt.standby_job_id.is_some();
@@ -175,7 +185,8 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
     }
     let (plan, clearance) = *plan.unwrap_or_default();
     let inputs = &t.attempt.inputs;
-    let has_consents = !inputs.drop_state.is_empty() || inputs.accept.iter().any(|it| !accept::is_standing(&it.code));
+    let has_consents = !inputs.drop_state.is_empty()
+        || inputs.accept.iter().any(|it| !accept::is_standing(&it.code));
     match (&clearance.obstacles[..], t.attempt.purpose) {
         ([], _) => {}
         (obstacles, _) if inputs.dry_run => t.status.findings.extend_from_slice(obstacles),
@@ -196,7 +207,10 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
         return adopted(t);
     }
     if t.attempt.inputs.dry_run {
-        return t.end(Phase::Checked, "The new version passed every check. Nothing was restarted.".into());
+        return t.end(
+            Phase::Checked,
+            "The new version passed every check. Nothing was restarted.".into(),
+        );
     }
     if t.attempt.is_restore() && t.attempt.purpose != Purpose::Resume {
         let message = format!(

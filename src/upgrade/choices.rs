@@ -8,8 +8,7 @@ use crate::api::{Finding, SnapshotRef, Version};
 pub fn offer(t: &Transition, situation: &str, newest: Option<&SnapshotRef>) -> Finding {
     let newest = newest.filter(|snapshot| snapshot.is_stored());
     let verified = t.status.savepoint.as_ref().filter(|savepoint| {
-        savepoint.checkpoint_id.is_some()
-            && savepoint.path.starts_with(&t.attempt.stop_directory())
+        savepoint.checkpoint_id.is_some() && savepoint.path.starts_with(&t.attempt.stop_directory())
     });
     let mut choices = Vec::new();
     if let Some(snapshot) = newest {

@@ -10,7 +10,8 @@ use super::{
     check, site,
 };
 use crate::api::{
-    Attempt, SnapshotRef, Claim, Finding, Line, Origin, Phase, Purpose, RecoveryKind, Role, Run, Stage, Step, Version,
+    Attempt, Claim, Finding, Line, Origin, Phase, Purpose, RecoveryKind, Role, Run, SnapshotRef,
+    Stage, Step, Version,
 };
 
 /// For a store that turns the line down while nothing waits for it.
@@ -45,19 +46,31 @@ fn hold(t: &mut Transition) {
 
 /// On entering `ExtendLine`: whoever comes after us must know of the run, whatever becomes of us.
 pub fn extend(t: &mut Transition) {
-    let (line, site) = (t.status.line.get_or_insert_default(), site(&t.resource.uid, &t.attempt.inputs.target));
+    let (line, site) =
+        (t.status.line.get_or_insert_default(), site(&t.resource.uid, &t.attempt.inputs.target));
     line.push(planned_run(line, &t.attempt, t.status.savepoint.as_ref(), &site, t.now));
     hold(t);
 }
 
-pub fn planned_run(line: &Line, attempt: &Attempt, savepoint: Option<&SnapshotRef>, site: &str, now: Timestamp) -> Run {
-    let before = line.runs.iter().rfind(|run| run.stage != Stage::Planned && run.job_id != attempt.new_job_id);
+pub fn planned_run(
+    line: &Line,
+    attempt: &Attempt,
+    savepoint: Option<&SnapshotRef>,
+    site: &str,
+    now: Timestamp,
+) -> Run {
+    let before = line
+        .runs
+        .iter()
+        .rfind(|run| run.stage != Stage::Planned && run.job_id != attempt.new_job_id);
     let job_id = attempt.job_id();
     // Where the platform keeps the old version, an empty one stands for its own values.
     let kept = || before.and_then(|run| run.version.clone()).unwrap_or_else(Version::default);
     let version = attempt.version(attempt.role).cloned().unwrap_or_else(kept);
-    let usual_root = before.and_then(|run| run.checkpoint_directory.as_ref()?.strip_suffix(&run.job_id));
-    let root = attempt.checkpoint_root.as_deref().filter(|_| attempt.role == Role::New).or(usual_root);
+    let usual_root =
+        before.and_then(|run| run.checkpoint_directory.as_ref()?.strip_suffix(&run.job_id));
+    let root =
+        attempt.checkpoint_root.as_deref().filter(|_| attempt.role == Role::New).or(usual_root);
     let origin = savepoint.cloned().map_or(Origin::Unknown, Origin::Snapshot);
     Run {
         name: before.map(|run| run.name.clone()).unwrap_or_default(),
@@ -66,7 +79,9 @@ pub fn planned_run(line: &Line, attempt: &Attempt, savepoint: Option<&SnapshotRe
             || before.is_some_and(|run| run.reverted && run.runs(&version)),
         version: Some(version),
         checkpoint_directory: root.map(|root| format!("{}/{job_id}", root.trim_end_matches('/'))),
-        checkpoint_interval: attempt.checkpoint_interval.or(before.and_then(|run| run.checkpoint_interval)),
+        checkpoint_interval: attempt
+            .checkpoint_interval
+            .or(before.and_then(|run| run.checkpoint_interval)),
         directories: vec![attempt.confirm_directory()],
         namesakes: before.map(|run| run.namesakes.clone()).unwrap_or_default(),
         ..Run::new(job_id, Stage::Planned, origin, now)
@@ -106,12 +121,14 @@ fn moved(mut t: Transition, theirs: Line) -> Decision {
     let is_ours = theirs.claim.as_ref().is_some_and(|claim| is_own(t.resource, claim));
     let last = |line: &Line| line.runs.last().map(|run| (run.job_id.clone(), run.loss));
     // Another resource's watch may have had something to note.
-    let is_harmless = is_before_the_stop && theirs.claim.is_none() && last(&theirs) == last(t.line());
+    let is_harmless =
+        is_before_the_stop && theirs.claim.is_none() && last(&theirs) == last(t.line());
     if is_ours || is_harmless {
         t.line().revision = theirs.revision;
         return t.perform(Effect::SaveLine);
     }
-    let message = format!("Another resource or controller has acted on the job, as {} shows.", theirs.path);
+    let message =
+        format!("Another resource or controller has acted on the job, as {} shows.", theirs.path);
     *t.line() = theirs;
     if is_before_the_stop {
         return t.with(Finding::error(Code::CheckInterrupted, message)).refuse();
@@ -124,7 +141,8 @@ fn moved(mut t: Transition, theirs: Line) -> Decision {
 /// Whether this status knows how that attempt went on. One from a backup may not.
 fn is_own(resource: &Resource, claim: &Claim) -> bool {
     let number = claim.attempt.rsplit_once('-').and_then(|(_, number)| number.parse().ok());
-    number.is_some_and(|n| n <= resource.status.attempts && attempt_id(resource, n) == claim.attempt)
+    number
+        .is_some_and(|n| n <= resource.status.attempts && attempt_id(resource, n) == claim.attempt)
 }
 
 /// The attempt of someone else that is at work on the job.

@@ -38,7 +38,8 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
         progress.steady_since = None;
     }
     progress.restarts = progress.restarts.max(view.restarts);
-    let stable = running && t.has_held(&mut progress.steady_since, t.attempt.inputs.confirm.stable_for);
+    let stable =
+        running && t.has_held(&mut progress.steady_since, t.attempt.inputs.confirm.stable_for);
     if progress.checkpoint.is_none() {
         progress.checkpoint = rollback::note_checkpoint(&mut t, &view);
     }
@@ -53,7 +54,10 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
         return rollback::give_up(t.with(finding), &progress, Some(&view));
     }
     if view.silent {
-        return t.keep_trying(&Finding::error(Code::FlinkUnreachable, view.trouble.unwrap_or_default()));
+        return t.keep_trying(&Finding::error(
+            Code::FlinkUnreachable,
+            view.trouble.unwrap_or_default(),
+        ));
     }
     let (restored, in_place) = (progress.restored, view.pods == Pods::InPlace);
     if restored && stable && checkpoints.completed.is_some() && in_place {
@@ -85,7 +89,8 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
 
 fn wants_hand_over(t: &Transition, view: &JobView) -> bool {
     let Pods::NeedOwners { contested } = view.pods else { return false };
-    let is_starting = view.state.is_active() && !view.all_tasks_running && view.restarts == 0 && !view.dead_end;
+    let is_starting =
+        view.state.is_active() && !view.all_tasks_running && view.restarts == 0 && !view.dead_end;
     contested || !is_starting || t.attempt.aborted || t.age() >= HEAD_START.min(t.limit().0 / 2)
 }
 
@@ -113,9 +118,12 @@ fn is_own(t: &Transition, restored: &SnapshotRef) -> bool {
     let directory = runs.last().and_then(|run| run.checkpoint_directory.as_ref());
     // Without a directory of its own, a job's checkpoints lie directly in the root.
     let directories = directory.into_iter().chain(&t.attempt.checkpoint_root);
-    let is_there = |directory: &String| is_same_place(super::line::parent(&restored.path), directory);
+    let is_there =
+        |directory: &String| is_same_place(super::line::parent(&restored.path), directory);
     restored.checkpoint_id > savepoint_id
-        && (!restored.is_stored() || restored.path.contains(t.attempt.job_id()) || directories.into_iter().any(is_there))
+        && (!restored.is_stored()
+            || restored.path.contains(t.attempt.job_id())
+            || directories.into_iter().any(is_there))
 }
 
 /// Whatever `onFailure` says: a job without its state does harm while it runs.
@@ -123,7 +131,8 @@ fn not_restored(mut t: Transition, origin: Origin) -> Decision {
     let place = if let Origin::Snapshot(it) = &origin { &it.path } else { "no state at all" };
     let message = format!("{} started from {place}, not from {}.", t.subject(), t.savepoint_path());
     t.edit_started_run(|run| (run.origin, run.loss) = (origin, Some(RecoveryKind::CameBackEmpty)));
-    t.with(Finding::error(Code::NotRestored, message)).follow(vec![Step::Cancel(Default::default())])
+    t.with(Finding::error(Code::NotRestored, message))
+        .follow(vec![Step::Cancel(Default::default())])
 }
 
 fn failure(t: &Transition, progress: &Confirming, view: &JobView) -> Option<Finding> {
@@ -133,10 +142,16 @@ fn failure(t: &Transition, progress: &Confirming, view: &JobView) -> Option<Find
     let (code, message) = match view.state {
         _ if t.is_aborted() => (Code::Aborted, "A person aborted the attempt.".to_owned()),
         // The old version has nothing to fall back on, so it is given all its time.
-        _ if view.dead_end && t.attempt.role == Role::New => (Code::JobFailed, format!("{subject} failed{cause}")),
+        _ if view.dead_end && t.attempt.role == Role::New => {
+            (Code::JobFailed, format!("{subject} failed{cause}"))
+        }
         JobState::Failed => (Code::JobFailed, format!("{subject} failed{cause}")),
-        JobState::Cancelled => (Code::JobFailed, format!("{subject} was cancelled by someone else.")),
-        JobState::Finished => (Code::JobFailed, format!("{subject} was stopped by someone else, or has finished.")),
+        JobState::Cancelled => {
+            (Code::JobFailed, format!("{subject} was cancelled by someone else."))
+        }
+        JobState::Finished => {
+            (Code::JobFailed, format!("{subject} was stopped by someone else, or has finished."))
+        }
         JobState::Missing if t.is_overdue() || view.checkpoints.is_none() => {
             (Code::JobFailed, format!("{subject} is gone from the cluster{cause}"))
         }
@@ -153,12 +168,14 @@ fn confirmed(mut t: Transition) -> Decision {
     t.edit_started_run(|run| run.stage = Stage::Confirmed);
     let (job, path) = (t.attempt.job_id(), t.savepoint_path());
     let (phase, summary) = match (t.attempt.role, t.attempt.purpose) {
-        (Role::Old, Purpose::Revert) => {
-            (Phase::Failed, format!("The rollback failed. The later version runs again as job {job}."))
-        }
-        (Role::Old, _) | (_, Purpose::Revert) => {
-            (Phase::RolledBack, format!("Rolled back: the old version runs as job {job}, from {path}."))
-        }
+        (Role::Old, Purpose::Revert) => (
+            Phase::Failed,
+            format!("The rollback failed. The later version runs again as job {job}."),
+        ),
+        (Role::Old, _) | (_, Purpose::Revert) => (
+            Phase::RolledBack,
+            format!("Rolled back: the old version runs as job {job}, from {path}."),
+        ),
         (Role::New, _) => {
             (Phase::Succeeded, format!("The new version runs as job {job}, restored from {path}."))
         }

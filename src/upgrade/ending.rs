@@ -94,7 +94,8 @@ pub fn clean_up(mut t: Transition, ending: Ending, observation: Observation) -> 
         }
         result => {
             let resource = t.resource;
-            let is_behind = claim::note_result(resource, t.line(), result) && claim::is_due(t.line());
+            let is_behind =
+                claim::note_result(resource, t.line(), result) && claim::is_due(t.line());
             t.perform(if is_behind { Effect::SaveLine } else { Effect::CleanUp })
         }
     }

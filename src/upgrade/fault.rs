@@ -61,4 +61,3 @@ impl std::fmt::Display for Fault {
         f.write_str(&self.finding.message)
     }
 }
-

@@ -15,7 +15,11 @@ const MOST_NAMESAKES: usize = 32;
 
 /// Where a run is seen from. A job that is missing from the same site is gone.
 pub fn site(resource_uid: &str, target: &TargetSpec) -> String {
-    format!("{} {:.8}", resource_uid, super::derive_id(&[target.address().unwrap_or_default(), &target.selector()]))
+    format!(
+        "{} {:.8}",
+        resource_uid,
+        super::derive_id(&[target.address().unwrap_or_default(), &target.selector()])
+    )
 }
 
 /// Notes all that needs no verdict, and tells how the job that runs relates to the line.
@@ -55,7 +59,9 @@ pub fn follow(
 pub fn note_snapshots(run: &mut Run, job: &JobHealth) {
     run.checkpoint_id = run.checkpoint_id.max(job.newest_checkpoint());
     let is_ours = |path: &str| run.directories.iter().any(|it| super::line::is_below(path, it));
-    if let Some(savepoint) = job.savepoint.as_ref().filter(|it| it.is_stored() && !is_ours(&it.path)) {
+    if let Some(savepoint) =
+        job.savepoint.as_ref().filter(|it| it.is_stored() && !is_ours(&it.path))
+    {
         run.add_snapshot(savepoint, SnapshotRole::Requested, false);
     }
 }
@@ -76,7 +82,8 @@ fn note_settings(run: &mut Run, job: &JobHealth) {
 /// The run of a job that Savegate did not start.
 pub fn found(job: &JobHealth, unrestored: Origin) -> Run {
     let restored = job.restore.as_ref().map(|it| Origin::Snapshot(it.snapshot.clone()));
-    let mut run = Run::new(&job.job_id, Stage::Found, restored.unwrap_or(unrestored), job.started_at);
+    let mut run =
+        Run::new(&job.job_id, Stage::Found, restored.unwrap_or(unrestored), job.started_at);
     run.judged_at = MicroTime(job.last_event());
     note_settings(&mut run, job);
     run.checkpoint_id = job.newest_checkpoint();
@@ -84,14 +91,21 @@ pub fn found(job: &JobHealth, unrestored: Origin) -> Run {
 }
 
 /// Notes that the job has come back. A loss, or another job ID, begins a new run.
-pub fn came_back(status: &mut Status, site: &str, job: &JobHealth, kind: RecoveryKind) -> Option<Recovery> {
+pub fn came_back(
+    status: &mut Status,
+    site: &str,
+    job: &JobHealth,
+    kind: RecoveryKind,
+) -> Option<Recovery> {
     let line = status.line.as_mut()?;
     let last = line.current()?.clone();
     let recovery = job.recovery(kind, last.judged_at.0);
     let is_same_job = last.job_id == job.job_id;
     let loss = match (kind, &recovery.restored) {
         (RecoveryKind::CameBackEmpty, _) => Some(kind),
-        (_, Some(restored)) if line.is_of_an_emptied_run(restored) => Some(RecoveryKind::CameBackEmpty),
+        (_, Some(restored)) if line.is_of_an_emptied_run(restored) => {
+            Some(RecoveryKind::CameBackEmpty)
+        }
         // A person has brought the state back.
         (_, Some(restored)) if last.is_emptied() && line.writer_of(restored).is_some() => None,
         (RecoveryKind::CameBackStale, _) if !last.is_emptied() => Some(kind),

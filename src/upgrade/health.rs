@@ -92,7 +92,9 @@ impl JobHealth {
                 && snapshot.checkpoint_id > restored
                 && snapshot.checkpoint_id <= it.snapshot.checkpoint_id
         };
-        self.completed.iter().any(|it| is_same_place(&it.snapshot.path, &snapshot.path) || is_beside(it))
+        self.completed
+            .iter()
+            .any(|it| is_same_place(&it.snapshot.path, &snapshot.path) || is_beside(it))
     }
 
     /// The time of the last thing that Flink tells of it, by Flink's clock.
@@ -155,7 +157,9 @@ pub fn continuity(line: &Line, target: &TargetSpec, job: &JobHealth, now: Timest
         Some(_) if is_same_start && job.checkpoint_interval.is_none() && last_failure.is_some() => {
             RecoveryKind::CameBackStale
         }
-        Some(restored) if restored.checkpoint_id < run.committed_id() => RecoveryKind::CameBackStale,
+        Some(restored) if restored.checkpoint_id < run.committed_id() => {
+            RecoveryKind::CameBackStale
+        }
         Some(_) => RecoveryKind::Recovered,
     };
     Continuity::Back(kind)

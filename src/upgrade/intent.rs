@@ -54,7 +54,8 @@ impl Intent {
             }
             _ if spec.restore_from.as_ref().is_some_and(is_due) => Purpose::Restore,
             _ => {
-                inputs.restore_from = status.suspended_at.as_ref().map(|it| RestoreFrom::at(&it.path));
+                inputs.restore_from =
+                    status.suspended_at.as_ref().map(|it| RestoreFrom::at(&it.path));
                 if inputs.restore_from.is_some() { Purpose::Resume } else { Purpose::Upgrade }
             }
         };
@@ -137,7 +138,8 @@ fn too_large(spec: &Spec) -> Option<Finding> {
         ("The spec", report::size(spec), LARGEST_SPEC),
     ];
     let (part, size, limit) = parts.into_iter().find(|(_, size, limit)| size > limit)?;
-    let message = format!("{part} takes {} KiB, and the limit is {} KiB.", size.div_ceil(1024), limit >> 10);
+    let message =
+        format!("{part} takes {} KiB, and the limit is {} KiB.", size.div_ceil(1024), limit >> 10);
     let fix = "Put long arguments in a file that the job reads, or in its jar.";
     Some(Finding::error(Code::SpecTooLarge, message).with_fix(fix))
 }

@@ -15,7 +15,8 @@ pub fn can_let_go(attempt: &Attempt) -> bool {
 /// Whether to ask what a job on the cluster started from, before ours is started.
 pub fn may_be_a_copy(attempt: &Attempt, job: &Listed) -> bool {
     let ours = [attempt.new_job_id.as_str(), &attempt.rollback_job_id];
-    let is_new = attempt.cluster.newcomers_after.as_ref().is_none_or(|after| job.started_at > after.0);
+    let is_new =
+        attempt.cluster.newcomers_after.as_ref().is_none_or(|after| job.started_at > after.0);
     job.state.is_active() && is_new && !ours.contains(&job.id)
 }
 
@@ -25,8 +26,9 @@ pub fn rival(attempt: &Attempt, status: &Status, newcomers: &[Newcomer]) -> Opti
     let last = line.current();
     let is_copy = |job: &&Newcomer| {
         let restored = job.restored.as_ref();
-        let has_our_savepoint =
-            restored.zip(status.savepoint.as_ref()).is_some_and(|(a, b)| is_same_place(&a.path, &b.path));
+        let has_our_savepoint = restored
+            .zip(status.savepoint.as_ref())
+            .is_some_and(|(a, b)| is_same_place(&a.path, &b.path));
         // Where the name is shared already, it says nothing.
         let has_our_name = last.is_some_and(|run| run.name == job.name && run.namesakes.is_empty())
             && (attempt.inputs.target.picks_by_name() || !attempt.is_restore());
@@ -42,7 +44,8 @@ pub fn rival(attempt: &Attempt, status: &Status, newcomers: &[Newcomer]) -> Opti
 }
 
 pub fn let_go(mut t: Transition) -> Decision {
-    let is_untouched = report::phase(&t.attempt) == Phase::Checking || matches!(t.attempt.step, Step::Stop(_));
+    let is_untouched =
+        report::phase(&t.attempt) == Phase::Checking || matches!(t.attempt.step, Step::Stop(_));
     if is_untouched {
         return t.refuse();
     }

@@ -13,13 +13,13 @@ const MARGIN: SignedDuration = SignedDuration::from_secs(5);
 impl Line {
     /// Where the job's snapshots can be.
     pub fn directories(&self) -> BTreeSet<&str> {
-        let of = |run| {
-            let Run { snapshots, directories, checkpoint_directory, .. } = run;
-            let named = snapshots.iter().map(|it| &it.reference).chain(Run::restored(run));
-            let named = named.filter(|it| it.is_stored()).map(|it| &it.path);
-            directories.iter().chain(checkpoint_directory).chain(named)
-        };
-        self.runs.iter().flat_map(of).map(String::as_str).collect()
+        let mut all = BTreeSet::new();
+        for run in &self.runs {
+            let named = run.snapshots.iter().map(|it| &it.reference).chain(run.restored());
+            all.extend(named.filter(|it| it.is_stored()).map(|it| it.path.as_str()));
+            all.extend(run.directories.iter().chain(&run.checkpoint_directory).map(String::as_str));
+        }
+        all
     }
 
     /// Those of the snapshots in its directories that hold the job's state, the newest first.
@@ -27,9 +27,17 @@ impl Line {
         found.retain(|it| self.writer_of(it).is_some() && !self.is_of_an_emptied_run(it));
         // Some stores tell the time in seconds. Of two checkpoints, the longer name is the later.
         found.sort_by_cached_key(|it| {
-            let is_final = |run: &Run| run.final_savepoint().is_some_and(|own| super::line::is_same_place(&own.path, &it.path));
+            let is_final = |run: &Run| {
+                run.final_savepoint()
+                    .is_some_and(|own| super::line::is_same_place(&own.path, &it.path))
+            };
             let rank = (self.writer_of(it), self.runs.iter().any(is_final));
-            std::cmp::Reverse((it.taken_at.as_ref().map(|at| at.0), rank, it.path.len(), it.path.clone()))
+            std::cmp::Reverse((
+                it.taken_at.as_ref().map(|at| at.0),
+                rank,
+                it.path.len(),
+                it.path.clone(),
+            ))
         });
         found.dedup_by(|a, b| a.path == b.path);
         found
@@ -71,7 +79,8 @@ pub enum Elsewhere {
 /// A job on a cluster that cannot be asked shows that it lives by its checkpoints.
 pub fn elsewhere(run: &Run, newest: &Newest, now: Timestamp) -> Elsewhere {
     let finding = |sign: String| {
-        let message = format!("Job {} was not seen to end, and may run elsewhere. {sign}", run.job_id);
+        let message =
+            format!("Job {} was not seen to end, and may run elsewhere. {sign}", run.job_id);
         Finding::error(Code::JobRunsElsewhere, message).with_fix("Make sure that it has ended.")
     };
     let Some(interval) = run.checkpoint_interval.filter(|_| run.checkpoint_directory.is_some())

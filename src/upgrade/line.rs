@@ -131,7 +131,8 @@ impl Line {
         self.forget_versions();
         // However often a job is started empty, the way to its state stays.
         let last_good = self.runs.iter().rposition(|run| run.worked() && run.loss.is_none());
-        let is_spare = |(index, run): &(usize, &Run)| run.version.is_none() && Some(*index) != last_good;
+        let is_spare =
+            |(index, run): &(usize, &Run)| run.version.is_none() && Some(*index) != last_good;
         let oldest = self.runs.iter().enumerate().find(is_spare).map(|(index, _)| index);
         if let Some(index) = oldest.filter(|_| self.runs.len() > MOST_RUNS) {
             self.runs.remove(index);
@@ -218,9 +219,13 @@ impl Run {
 
     pub fn add_snapshot(&mut self, reference: &SnapshotRef, role: SnapshotRole, verified: bool) {
         match self.snapshots.iter_mut().find(|it| it.is(reference)) {
-            Some(known) if verified => (known.reference, known.verified) = (reference.clone(), true),
+            Some(known) if verified => {
+                (known.reference, known.verified) = (reference.clone(), true)
+            }
             Some(_) => {}
-            None => self.snapshots.push(LineSnapshot { reference: reference.clone(), role, verified }),
+            None => {
+                self.snapshots.push(LineSnapshot { reference: reference.clone(), role, verified })
+            }
         }
         let last_verified = self.snapshots.iter().rposition(|it| it.verified);
         if self.snapshots.len() > MOST_SNAPSHOTS {
@@ -238,7 +243,10 @@ impl LineSnapshot {
 /// A path without the parts that Flink spells in several ways, or leaves out.
 fn place(path: &str) -> String {
     let path = path.split_once(':').map_or(path, |(_, rest)| rest);
-    path.trim_matches('/').trim_end_matches("/_metadata").replace("_entropy_", "").replace("//", "/")
+    path.trim_matches('/')
+        .trim_end_matches("/_metadata")
+        .replace("_entropy_", "")
+        .replace("//", "/")
 }
 
 pub fn is_same_place(one: &str, other: &str) -> bool {
@@ -246,7 +254,9 @@ pub fn is_same_place(one: &str, other: &str) -> bool {
 }
 
 pub fn is_below(path: &str, directory: &str) -> bool {
-    place(path).strip_prefix(place(directory).trim_end_matches('/')).is_some_and(|it| it.is_empty() || it.starts_with('/'))
+    place(path)
+        .strip_prefix(place(directory).trim_end_matches('/'))
+        .is_some_and(|it| it.is_empty() || it.starts_with('/'))
 }
 
 pub fn parent(path: &str) -> &str {

@@ -96,7 +96,10 @@ impl Resource {
 pub enum Question<'a> {
     Nothing,
     /// A job that may be down is looked at before it is known to have its turn.
-    Survey { inputs: Box<Spec>, may_be_down: bool },
+    Survey {
+        inputs: Box<Spec>,
+        may_be_down: bool,
+    },
     Step(&'a Attempt),
     Clearance(&'a Spec, &'a Plan),
 }
@@ -152,9 +155,15 @@ pub enum Effect {
     /// Have the workloads adopt the standby's pods.
     HandOver,
     /// Ask the started job for the snapshot that confirms it.
-    Checkpoint { trigger_id: String },
-    Savepoint { trigger_id: String },
-    Cancel { job_id: String },
+    Checkpoint {
+        trigger_id: String,
+    },
+    Savepoint {
+        trigger_id: String,
+    },
+    Cancel {
+        job_id: String,
+    },
     CleanUp,
 }
 
@@ -187,7 +196,9 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
     let is_result = matches!(observation, Done(_) | Failed(..) | LineMoved(_));
     let mut decision = match (&resource.status.attempt, is_result) {
         (_, false) if let Some(decision) = requests::answer_at_once(resource, now) => decision,
-        (Some(attempt), _) => step(Transition::resume(resource, attempt, &observation, now), observation),
+        (Some(attempt), _) => {
+            step(Transition::resume(resource, attempt, &observation, now), observation)
+        }
         (None, true) => claim::saved_between_attempts(resource, observation),
         (None, false) => claim::save_between_attempts(between_attempts(resource, observation, now)),
     };

@@ -3,9 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Effect, Fault, JobHealth};
-use crate::api::{
-    Bound, Cluster, Finding, Line, Period, Plan, SavepointFormat, SnapshotRef,
-};
+use crate::api::{Bound, Cluster, Finding, Line, Period, Plan, SavepointFormat, SnapshotRef};
 use crate::policy::Clearance;
 
 /// The answer to a question, or the result of an effect.
@@ -25,7 +23,10 @@ pub enum Observation {
     /// The fetch or the probe that the step needs has no result.
     Work(Work),
     Fetched(Box<Fetched>),
-    Trial { job: JobState, operation: Operation },
+    Trial {
+        job: JobState,
+        operation: Operation,
+    },
     /// A checkpoint that can stand in for the trial savepoint.
     Checkpoint(SnapshotRef),
     Assessed(Assessment),
@@ -33,7 +34,10 @@ pub enum Observation {
     /// Whether the plan that waits may go ahead.
     Clearance(Clearance),
     /// The savepoint cannot be restored. The fallback is the newest snapshot that can.
-    Damaged { finding: Box<Finding>, fallback: Option<SnapshotRef> },
+    Damaged {
+        finding: Box<Finding>,
+        fallback: Option<SnapshotRef>,
+    },
     Stop(Box<StopView>),
     /// Whether nothing is left that could bring the ended job back.
     Fenced(bool),

@@ -35,7 +35,9 @@ impl Queue {
         let key = resource.key();
         self.forget(&key);
         match (&resource.status.attempt, &resource.spec, &resource.status.queued_at) {
-            (Some(attempt), ..) => drop(self.running.insert(key, cluster_of(resource, &attempt.inputs))),
+            (Some(attempt), ..) => {
+                drop(self.running.insert(key, cluster_of(resource, &attempt.inputs)))
+            }
             (None, Ok(spec), Some(since)) => self.join(key, cluster_of(resource, spec), since.0),
             _ => {}
         }

@@ -27,7 +27,9 @@ pub fn phase(attempt: &Attempt) -> Phase {
         (_, Role::Old) => Phase::RollingBack,
         (Fetch | Identify | Trial | Gate | Standby | ClaimLine, _) => Phase::Checking,
         (Step::Cancel(_), _) if attempt.may_roll_back() => Phase::RollingBack,
-        (Step::Stop(_) | Step::CancelFailing | Step::Fence(_) | Step::Cancel(_), _) => Phase::Stopping,
+        (Step::Stop(_) | Step::CancelFailing | Step::Fence(_) | Step::Cancel(_), _) => {
+            Phase::Stopping
+        }
         (Step::FindLatest | Step::Verify(_) | Step::ExtendLine, _) => Phase::Verifying,
         (Step::Start(_), _) => Phase::Restoring,
         (Step::Confirm(_), _) => Phase::Confirming,
@@ -37,7 +39,8 @@ pub fn phase(attempt: &Attempt) -> Phase {
 /// Sets the fields that show people what the line says.
 pub fn mirror(status: &mut Status) {
     let Some(line) = &status.line else { return };
-    let way_back = line.way_back().and_then(Run::final_savepoint).filter(|it| it.checkpoint_id.is_some());
+    let way_back =
+        line.way_back().and_then(Run::final_savepoint).filter(|it| it.checkpoint_id.is_some());
     let is_suspended = status.suspended_at.is_some();
     status.way_back = way_back.filter(|_| !is_suspended).cloned().or(status.way_back.take());
     let run = line.current();
@@ -92,7 +95,9 @@ pub fn show_health(status: &mut Status, trouble: Option<Trouble>, now: Timestamp
     let is_ready = status.conditions.first().is_some_and(|ready| ready.status == "True");
     let is_shown = is_ready && status.watch.iter().all(|watch| watch.reason().is_none());
     let last = status.history.last().filter(|last| Some(last.phase) == status.phase && !is_shown);
-    if let Some(Outcome { phase, reason, message, .. }) = last.filter(|it| it.phase.is_success()).cloned() {
+    if let Some(Outcome { phase, reason, message, .. }) =
+        last.filter(|it| it.phase.is_success()).cloned()
+    {
         announce(status, phase, &reason, &message, now);
     }
 }
@@ -104,10 +109,16 @@ pub fn health(watch: &Watch) -> String {
             "came back with no state. No release goes out until restoreFrom brings it back, or the \
              loss is accepted: {code: CameBackEmpty, reason: ...}"
         }
-        (Some(_), _) => "came back from an older snapshot, and repeats output. Check that, then change retryNonce",
-        (None, Some(Trouble::JobDown)) => "is down. restoreFrom.latest starts it from its newest snapshot",
+        (Some(_), _) => {
+            "came back from an older snapshot, and repeats output. Check that, then change retryNonce"
+        }
+        (None, Some(Trouble::JobDown)) => {
+            "is down. restoreFrom.latest starts it from its newest snapshot"
+        }
         (None, Some(Trouble::JobFailing)) => "is failing. `savegate history` shows why",
-        (None, Some(Trouble::JobUnreachable)) => "cannot be seen, because its JobManager does not answer",
+        (None, Some(Trouble::JobUnreachable)) => {
+            "cannot be seen, because its JobManager does not answer"
+        }
         (None, None) => "runs again",
     };
     format!("Job {} {how}.", watch.job_id)

@@ -5,7 +5,9 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Decision, Effect, Observation, Operation, Resource, Transition, approval};
-use crate::api::{Answer, Attempt, Purpose, Request, Role, SnapshotRef, SnapshotRole, Status, Step, Verb};
+use crate::api::{
+    Answer, Attempt, Purpose, Request, Role, SnapshotRef, SnapshotRole, Status, Step, Verb,
+};
 
 const SAVEPOINT_POLL: Duration = Duration::from_millis(500);
 
@@ -95,7 +97,9 @@ pub fn savepoint(t: Transition, observation: Observation) -> Decision {
     };
     status.attempt = None;
     if let (Some(line), Ok(Some(savepoint))) = (&mut status.line, &ending) {
-        line.edit(attempt.found_job_id(), |run| run.add_snapshot(savepoint, SnapshotRole::Requested, true));
+        line.edit(attempt.found_job_id(), |run| {
+            run.add_snapshot(savepoint, SnapshotRole::Requested, true)
+        });
     }
     let asked =
         |answer: &&mut Answer| answer.request.starts_with("savepoint:") && answer.error.is_none();

@@ -19,7 +19,8 @@ fn start_old_version(mut t: Transition) -> Decision {
 
 /// The version was started and cannot be confirmed.
 pub fn give_up(mut t: Transition, progress: &Confirming, view: Option<&JobView>) -> Decision {
-    let checkpoint = view.and_then(|view| note_checkpoint(&mut t, view)).or(progress.checkpoint.clone());
+    let checkpoint =
+        view.and_then(|view| note_checkpoint(&mut t, view)).or(progress.checkpoint.clone());
     let state = match view.filter(|view| !view.silent).map(|view| view.state) {
         Some(state) if state.is_active() => "was left running",
         Some(_) => "is down",
@@ -55,7 +56,8 @@ pub fn cancel_failing(mut t: Transition, observation: Observation) -> Decision {
 }
 
 pub fn cancel(mut t: Transition, mut progress: Cancelling, observation: Observation) -> Decision {
-    let may_answer = |view: &JobView| view.silent && view.restarts <= t.attempt.inputs.confirm.max_restarts;
+    let may_answer =
+        |view: &JobView| view.silent && view.restarts <= t.attempt.inputs.confirm.max_restarts;
     match observation {
         Observation::Job(view) if may_answer(&view) => {
             t.keep_trying(&Finding::error(Code::FlinkUnreachable, view.trouble.unwrap_or_default()))
@@ -119,14 +121,18 @@ fn ended(mut t: Transition, view: JobView) -> Decision {
 pub fn note_checkpoint(t: &mut Transition, view: &JobView) -> Option<SnapshotRef> {
     let checkpoints = view.checkpoints.as_ref()?;
     let savepoint_id = t.status.savepoint.as_ref().and_then(|savepoint| savepoint.checkpoint_id);
-    let is_later = |it: &SnapshotRef| it.checkpoint_id > savepoint_id || it.path.contains(t.attempt.job_id());
-    let checkpoint = checkpoints.completed.clone().or(checkpoints.restored.clone().filter(is_later))?;
+    let is_later =
+        |it: &SnapshotRef| it.checkpoint_id > savepoint_id || it.path.contains(t.attempt.job_id());
+    let checkpoint =
+        checkpoints.completed.clone().or(checkpoints.restored.clone().filter(is_later))?;
     t.edit_started_run(|run| run.saw_checkpoint(&checkpoint));
     Some(checkpoint)
 }
 
 fn note_end(t: &mut Transition, view: &JobView) {
-    t.edit_started_run(|run| run.ended = !view.state.is_active() && view.state != JobState::Missing);
+    t.edit_started_run(|run| {
+        run.ended = !view.state.is_active() && view.state != JobState::Missing
+    });
 }
 
 fn unsafe_to_go_back() -> Finding {

@@ -31,7 +31,8 @@ pub struct Listed<'a> {
 impl Search {
     pub fn new(target: &TargetSpec, line: Option<&Line>) -> Self {
         let current = line.and_then(Line::current);
-        let mut search = Self { last_run: current.map(|run| run.job_id.clone()), ..Self::default() };
+        let mut search =
+            Self { last_run: current.map(|run| run.job_id.clone()), ..Self::default() };
         if let Some(line) = line.filter(|line| line.selector == target.selector()) {
             let open = line.runs.last().into_iter().chain(current);
             search.ids.extend(open.map(|run| run.job_id.clone()));
@@ -86,7 +87,8 @@ impl Search {
         let ids = self.ids.iter().map(|id| format!("the ID {id}"));
         let names = self.names.iter().map(|name| format!("the name {name:?}"));
         let wanted = ids.chain(names).collect::<Vec<_>>().join(" or ");
-        let ended = ours.is_some() || jobs.iter().any(|job| self.names.iter().any(|it| it == job.name));
+        let ended =
+            ours.is_some() || jobs.iter().any(|job| self.names.iter().any(|it| it == job.name));
         let ended = if ended { "; one that did has ended" } else { "" };
         Ok(Err(format!("No running job has {wanted}{ended}.")))
     }

@@ -24,10 +24,13 @@ pub fn decide(mut t: Transition, mut progress: Starting, observation: Observatio
         Observation::Done(_) => t.pause(HEAD_START),
         Observation::Standby(readiness) if !in_doubt => {
             let why = match readiness {
-                Readiness::Starting(why) | Readiness::Meeting(why, _) | Readiness::Failed(why) => why,
+                Readiness::Starting(why) | Readiness::Meeting(why, _) | Readiness::Failed(why) => {
+                    why
+                }
                 Readiness::Missing | Readiness::Ready => "One of its pods has gone.".to_owned(),
             };
-            let (job_id, steps) = (t.attempt.job_id().to_owned(), steps::for_another_start(t.attempt.can()));
+            let (job_id, steps) =
+                (t.attempt.job_id().to_owned(), steps::for_another_start(t.attempt.can()));
             t.line().remove(Stage::Planned, &job_id);
             standby::give_up(t, &why).follow(steps)
         }
@@ -79,7 +82,8 @@ fn not_started(mut t: Transition, mut progress: Starting) -> Decision {
         None => {
             progress.requests.count();
             t.attempt.step = Step::Start(progress);
-            let effect = if t.attempt.uses_standby() { Effect::ReleaseStandby } else { Effect::Start };
+            let effect =
+                if t.attempt.uses_standby() { Effect::ReleaseStandby } else { Effect::Start };
             t.perform(effect)
         }
     }
@@ -98,7 +102,8 @@ fn timed_out(t: Transition, in_doubt: bool, cause: Option<&str>) -> Decision {
 
 fn started(mut t: Transition, job_id: String) -> Decision {
     t.edit_started_run(|run| {
-        run.checkpoint_directory = run.checkpoint_directory.take().map(|it| it.replace(&run.job_id, &job_id));
+        run.checkpoint_directory =
+            run.checkpoint_directory.take().map(|it| it.replace(&run.job_id, &job_id));
         (run.stage, run.job_id) = (Stage::Started, job_id.clone());
     });
     match t.attempt.role {

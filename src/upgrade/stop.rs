@@ -68,10 +68,13 @@ pub fn decide(mut t: Transition, mut progress: Stopping, observation: Observatio
         _ if view.job_manager == JobManager::Recovering && !t.is_overdue() => t.wait(),
         Revival::MayRestart if t.is_abandoned() => abandon(t),
         Revival::MayRestart => t.perform(Effect::FenceTaskManagers),
-        Revival::Unknown(why) if !t.is_overdue() => t.held_up(&Finding::error(Code::FlinkUnreachable, why)),
+        Revival::Unknown(why) if !t.is_overdue() => {
+            t.held_up(&Finding::error(Code::FlinkUnreachable, why))
+        }
         Revival::Unknown(_) | Revival::MayHaveRun => revived(t, view),
         Revival::No if !was_sent && view.job_manager != JobManager::Same => {
-            let message = "The JobManager restarted during the check, and may have rewound the job.";
+            let message =
+                "The JobManager restarted during the check, and may have rewound the job.";
             let finding = Finding::error(Code::CheckInterrupted, message);
             t.with(finding.with_fix("Check the job, then change retryNonce.")).refuse()
         }
@@ -87,7 +90,8 @@ impl StopView {
 }
 
 fn abandon(t: Transition) -> Decision {
-    let situation = format!("The stop's outcome is unknown. Look in {} first.", t.attempt.stop_directory());
+    let situation =
+        format!("The stop's outcome is unknown. Look in {} first.", t.attempt.stop_directory());
     let trial = t.status.savepoint.clone();
     t.with_timeout(None, None).fail(&situation, trial)
 }
@@ -110,23 +114,36 @@ fn still_active(mut t: Transition, mut progress: Stopping, view: StopView) -> De
     }
     t.attempt.step = Step::Stop(progress.clone());
     let line = t.status.line.clone().unwrap_or_default();
-    let seen = view.health.as_ref().map(|job| continuity(&line, &t.attempt.inputs.target, job, t.now));
+    let seen =
+        view.health.as_ref().map(|job| continuity(&line, &t.attempt.inputs.target, job, t.now));
     if let (Some(job), Some(Continuity::Back(kind))) = (&view.health, seen)
         && kind != RecoveryKind::Recovered
     {
-        let recovery = came_back(&mut t.status, &site(&t.resource.uid, &t.attempt.inputs.target), job, kind);
-        let finding = Finding::error(format!("{kind:?}"), recovery.as_ref().map(tell).unwrap_or_default());
+        let recovery =
+            came_back(&mut t.status, &site(&t.resource.uid, &t.attempt.inputs.target), job, kind);
+        let code = if kind == RecoveryKind::CameBackEmpty {
+            Code::CameBackEmpty
+        } else {
+            Code::CameBackStale
+        };
+        let finding = Finding::error(code, recovery.as_ref().map(tell).unwrap_or_default());
         let trial = t.status.savepoint.clone();
-        return t.with(finding).fail("The job restarted before it was stopped, and lost state.", trial);
+        return t
+            .with(finding)
+            .fail("The job restarted before it was stopped, and lost state.", trial);
     }
     // A job that is not running may be on its way to an end, with the savepoint complete.
-    let runs_on = view.job == JobState::Running && seen.is_some_and(|it| it != Continuity::Unsettled);
+    let runs_on =
+        view.job == JobState::Running && seen.is_some_and(|it| it != Continuity::Unsettled);
     // A rejection proves nothing while an earlier request is unaccounted for.
-    let rejection = progress.requests.rejection.clone().filter(|_| progress.requests.unanswered == 0);
+    let rejection =
+        progress.requests.rejection.clone().filter(|_| progress.requests.unanswered == 0);
     let failure = match view.operation {
         Operation::Failed(cause) => Some(cause),
         // Sent again, the stop could save a job that has been rewound.
-        Operation::Unknown if view.job_manager != JobManager::Same => Some("the JobManager restarted".into()),
+        Operation::Unknown if view.job_manager != JobManager::Same => {
+            Some("the JobManager restarted".into())
+        }
         Operation::Unknown if rejection.is_some() => rejection,
         Operation::Unknown if !progress.requests.was_sent() && t.is_overdue() => {
             return t.with_timeout(Some("The job kept restarting."), Some(RETRY)).refuse();
@@ -157,13 +174,15 @@ fn still_active(mut t: Transition, mut progress: Stopping, view: StopView) -> De
 }
 
 fn ended(mut t: Transition, mut progress: Stopping, view: StopView) -> Decision {
-    let pause = if view.job == JobState::Missing { RECOVERY_TIME } else { t.attempt.cluster.cache_time };
+    let pause =
+        if view.job == JobState::Missing { RECOVERY_TIME } else { t.attempt.cluster.cache_time };
     if !view.is_clean() && !t.has_held(&mut progress.ended_since, pause) {
         t.attempt.step = Step::Stop(progress);
         return t.wait();
     }
     let line = t.status.line.as_ref().and_then(|line| line.current());
-    let takes_checkpoints = line.is_none_or(|run| run.checkpoint_interval.is_some() || run.checkpoint_id.is_some());
+    let takes_checkpoints =
+        line.is_none_or(|run| run.checkpoint_interval.is_some() || run.checkpoint_id.is_some());
     let last_checkpoint = match view.last_checkpoint {
         Ok(checkpoint) => checkpoint,
         Err(fault) if fault.is_of_the_store() => return t.keep_trying(&fault.finding),
@@ -174,7 +193,9 @@ fn ended(mut t: Transition, mut progress: Stopping, view: StopView) -> Decision 
                  since. Its checkpoints could not be checked. {fault}"
             );
             let written = view.written.or(t.status.savepoint.clone());
-            return t.with(Finding::error(Code::HistoryLost, message)).fail("The job is down.", written);
+            return t
+                .with(Finding::error(Code::HistoryLost, message))
+                .fail("The job is down.", written);
         }
     };
     t.edit_found_run(|run| {

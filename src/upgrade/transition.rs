@@ -5,7 +5,9 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::{Code, Decision, Effect, FaultKind, Observation, Resource, Work, accept, claim, report};
+use super::{
+    Code, Decision, Effect, FaultKind, Observation, Resource, Work, accept, claim, report,
+};
 use crate::api::{
     Attempt, Finding, Line, Period, PhaseStart, Requests, Role, Run, Silence, Status, Step,
 };
@@ -22,7 +24,12 @@ pub struct Transition<'a> {
 }
 
 impl<'a> Transition<'a> {
-    pub fn resume(resource: &'a Resource, attempt: &Attempt, seen: &Observation, now: Timestamp) -> Self {
+    pub fn resume(
+        resource: &'a Resource,
+        attempt: &Attempt,
+        seen: &Observation,
+        now: Timestamp,
+    ) -> Self {
         let mut attempt = attempt.clone();
         let is_answer = match seen {
             Observation::Job(view) => !view.silent,
@@ -30,7 +37,8 @@ impl<'a> Transition<'a> {
             _ => true,
         };
         if is_answer && attempt.silence.since.is_some() {
-            attempt.silence = Silence { since: None, earlier: Some(Period(silence(&attempt, now))) };
+            attempt.silence =
+                Silence { since: None, earlier: Some(Period(silence(&attempt, now))) };
         }
         Self { resource, status: resource.status.clone(), attempt, now }
     }
@@ -38,7 +46,9 @@ impl<'a> Transition<'a> {
     pub fn limit(&self) -> Period {
         use Step::{Cancel, CancelFailing, Confirm, Fence, Start};
         match self.attempt.step {
-            CancelFailing | Fence(_) | Start(_) | Confirm(_) | Cancel(_) => self.attempt.inputs.confirm.timeout,
+            CancelFailing | Fence(_) | Start(_) | Confirm(_) | Cancel(_) => {
+                self.attempt.inputs.confirm.timeout
+            }
             _ => self.attempt.inputs.savepoint.timeout,
         }
     }
@@ -108,7 +118,10 @@ impl<'a> Transition<'a> {
     pub fn with_timeout(self, cause: Option<&str>, fix: Option<&str>) -> Self {
         let cause = cause.map(|cause| format!(" {}", report::sentence(cause))).unwrap_or_default();
         let message = format!("No result within {}. {}{cause}", self.limit(), self.activity());
-        self.with(Finding { fix: fix.map(str::to_owned), ..Finding::error(Code::TimedOut, message) })
+        self.with(Finding {
+            fix: fix.map(str::to_owned),
+            ..Finding::error(Code::TimedOut, message)
+        })
     }
 
     /// Adds findings as the spec's consents leave them, and tells whether one of them refuses.
@@ -135,7 +148,8 @@ impl<'a> Transition<'a> {
     pub fn follow(mut self, steps: Vec<Step>) -> Decision {
         let mut steps = steps.into_iter();
         let Some(step) = steps.next() else {
-            let finding = Finding::error(Code::StatusNotUnderstood, "The attempt has no next step.");
+            let finding =
+                Finding::error(Code::StatusNotUnderstood, "The attempt has no next step.");
             return self.with(finding).fail_stopped();
         };
         (self.attempt.step, self.attempt.next) = (step, steps.collect());
@@ -167,7 +181,8 @@ impl<'a> Transition<'a> {
     /// Waits for an answer for as long as it takes, because the job may be down on our account.
     pub fn keep_trying(mut self, trouble: &Finding) -> Decision {
         if self.is_abandoned() {
-            let situation = "Savegate got no answer, and was told to give up. Look at the job first.";
+            let situation =
+                "Savegate got no answer, and was told to give up. Look at the job first.";
             let savepoint = self.status.savepoint.clone();
             return self.with_timeout(Some(&trouble.message), None).fail(situation, savepoint);
         }
@@ -196,7 +211,9 @@ impl<'a> Transition<'a> {
         match work {
             Work::NotStarted => self.perform(effect),
             Work::Running => self.pause(WORK_POLL),
-            Work::Failed(fault) => Decision { effect: Some(effect), ..self.held_up(&fault.finding) },
+            Work::Failed(fault) => {
+                Decision { effect: Some(effect), ..self.held_up(&fault.finding) }
+            }
         }
     }
 
@@ -276,7 +293,9 @@ impl Observation {
     /// What went wrong, for an observation that does not answer the step's question.
     pub(super) fn into_trouble(self) -> Finding {
         match self {
-            Self::Fault(fault) | Self::Failed(_, fault) | Self::Work(Work::Failed(fault)) => *fault.finding,
+            Self::Fault(fault) | Self::Failed(_, fault) | Self::Work(Work::Failed(fault)) => {
+                *fault.finding
+            }
             _ => Finding::error(Code::TargetUnusable, "The target gave no answer."),
         }
     }

@@ -22,18 +22,26 @@ pub fn decide(mut t: Transition, mut progress: Verifying, observation: Observati
         Observation::Assessed(assessment) => assessed(t, assessment),
         Observation::Damaged { finding, fallback } => {
             if t.has_held(&mut progress.damaged_since, LAG.min(t.limit())) {
-                return t.with(*finding).fail("The job is down, and its savepoint is damaged.", fallback);
+                return t
+                    .with(*finding)
+                    .fail("The job is down, and its savepoint is damaged.", fallback);
             }
             t.attempt.step = Step::Verify(progress);
             t.held_up(&finding)
         }
         // The old version would fare no better.
         Observation::Fault(fault) if fault.is_of_the_store() => t.keep_trying(&fault.finding),
-        Observation::Fault(fault) | Observation::Work(Work::Failed(fault)) if fault.is_permanent() => {
+        Observation::Fault(fault) | Observation::Work(Work::Failed(fault))
+            if fault.is_permanent() =>
+        {
             rollback::never_started(t.with(*fault.finding))
         }
-        Observation::Work(Work::Running) if t.is_aborted() => rollback::never_started(t.with_abort()),
-        Observation::Work(work @ (Work::NotStarted | Work::Running)) => t.attend(work, Effect::Probe),
+        Observation::Work(Work::Running) if t.is_aborted() => {
+            rollback::never_started(t.with_abort())
+        }
+        Observation::Work(work @ (Work::NotStarted | Work::Running)) => {
+            t.attend(work, Effect::Probe)
+        }
         other if (t.is_overdue() && t.attempt.may_roll_back()) || t.is_abandoned() => {
             rollback::never_started(t.with_timeout(Some(&other.into_trouble().message), None))
         }

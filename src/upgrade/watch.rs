@@ -29,7 +29,12 @@ pub enum Outlook {
     Away,
 }
 
-pub fn watch(resource: &Resource, target: &TargetSpec, look: Look, now: Timestamp) -> (Status, Outlook) {
+pub fn watch(
+    resource: &Resource,
+    target: &TargetSpec,
+    look: Look,
+    now: Timestamp,
+) -> (Status, Outlook) {
     let mut status = resource.status.clone();
     let (trouble, outlook) = match look {
         Look::SilentSince(since) => {
@@ -56,7 +61,9 @@ fn seen(
     let Some(line) = &mut status.line else { return (None, Outlook::Away) };
     let current = line.current().map(|run| run.job_id.clone()).unwrap_or_default();
     // Each checkpoint would be a write, so they are stored only once something has happened.
-    let is_quiet = |line: &Line| follow(&mut line.clone(), target, site, sighting, now) == Some(Continuity::Unbroken);
+    let is_quiet = |line: &Line| {
+        follow(&mut line.clone(), target, site, sighting, now) == Some(Continuity::Unbroken)
+    };
     if !is_quiet(line) {
         line.edit(&current, |run| run.checkpoint_id = run.checkpoint_id.max(newest));
     }
@@ -73,7 +80,9 @@ fn seen(
             came_back(status, site, job, kind).map_or(Outlook::Away, |it| Outlook::Back(it.into()))
         }
         Continuity::Back(_) if job.running => Outlook::Unsettled(restored(job)),
-        _ => Outlook::Unsettled(job.completed.first().map(|it| it.snapshot.clone()).or(restored(job))),
+        _ => Outlook::Unsettled(
+            job.completed.first().map(|it| it.snapshot.clone()).or(restored(job)),
+        ),
     };
     (trouble, outlook)
 }
@@ -85,12 +94,15 @@ fn restored(job: &JobHealth) -> Option<SnapshotRef> {
 /// Whether the recovery is far enough along for its record.
 fn is_due(line: &Line, job: &JobHealth, kind: RecoveryKind, now: Timestamp) -> bool {
     let is_repeat = line.current().is_some_and(|run| {
-        run.loss == Some(kind) && run.job_id == job.job_id && now.duration_since(run.judged_at.0) < SAME_ALARM
+        run.loss == Some(kind)
+            && run.job_id == job.job_id
+            && now.duration_since(run.judged_at.0) < SAME_ALARM
     });
     let has_checkpointed = job.completed.iter().any(|it| it.at > job.changed_at);
     match kind {
         RecoveryKind::Recovered => {
-            job.is_settled(now) && (has_checkpointed || now.duration_since(job.changed_at) >= STEADY)
+            job.is_settled(now)
+                && (has_checkpointed || now.duration_since(job.changed_at) >= STEADY)
         }
         _ => !is_repeat,
     }

@@ -9,13 +9,13 @@ use serde::Serialize;
 
 use super::story::clock;
 use super::{Origin, Subject};
+use crate::api::Line;
 use crate::cli::cluster::Failure;
 use crate::cli::output;
 use crate::cli::output::{Format, size};
-use crate::api::Line;
-use crate::{evidence, migration};
 use crate::savepoint::SnapshotKind;
 use crate::storage::{Depth, Entry, Location, Storage};
+use crate::{evidence, migration};
 
 #[derive(clap::Args)]
 pub struct Ls {
@@ -48,10 +48,17 @@ impl Ls {
         let records: Vec<_> = found.iter().map(|found| &found.record).collect();
         let mut entries = Vec::new();
         // Resources of one directory are different jobs.
-        for name in records.iter().map(|it| (&it.resource.namespace, &it.resource.name)).collect::<BTreeSet<_>>() {
-            let own = records.iter().filter(|it| (&it.resource.namespace, &it.resource.name) == name);
+        for name in records
+            .iter()
+            .map(|it| (&it.resource.namespace, &it.resource.name))
+            .collect::<BTreeSet<_>>()
+        {
+            let own =
+                records.iter().filter(|it| (&it.resource.namespace, &it.resource.name) == name);
             let line = migration::line_of_records(Line::default(), own.copied());
-            entries.extend(evidence::line::snapshots(&archive.storage, &line.unwrap_or_default()).await?);
+            entries.extend(
+                evidence::line::snapshots(&archive.storage, &line.unwrap_or_default()).await?,
+            );
         }
         // What the records do not lead to: savepoints on request, and those of other tools.
         let places = match &origin {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::resource::{FIELD_MANAGER, Kind, OperatorResource};
 use crate::api::Attempt;
+use crate::platform::Expected;
 use crate::platform::ask_kubernetes;
 use crate::upgrade::{Code, Fault, FaultKind};
 
@@ -52,9 +53,10 @@ impl Client {
     pub async fn patch_for(
         &self,
         attempt: &Attempt,
+        expected: Expected,
         make: impl Fn(&OperatorResource) -> Option<Value>,
     ) -> Result<(), Fault> {
-        self.patch(|resource| match resource.interference(attempt) {
+        self.patch(|resource| match resource.interference(attempt, expected) {
             Some(finding) => Err(Fault::new(FaultKind::Transient, finding)),
             None => Ok(make(resource)),
         })

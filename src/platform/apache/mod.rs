@@ -111,7 +111,9 @@ impl Apache {
     /// One that does may well run a job, whatever the operator says and whether or not it answers.
     async fn job_manager_runs(&self) -> Result<bool, Fault> {
         let (_, found) = self.job_manager_pods().await?;
-        Ok(found.iter().any(|it| pods::is_running(it, pod::MAIN_CONTAINER) && !pods::is_leaving(it)))
+        Ok(found
+            .iter()
+            .any(|it| pods::is_running(it, pod::MAIN_CONTAINER) && !pods::is_leaving(it)))
     }
 
     async fn stop_as_flink_shows_it(&self, attempt: &Attempt) -> Result<StopView, Fault> {
@@ -133,7 +135,11 @@ impl Platform for Apache {
         self.look_for_job(search).await
     }
 
-    async fn interference(&self, attempt: &Attempt, expected: Expected) -> Result<Option<Finding>, Fault> {
+    async fn interference(
+        &self,
+        attempt: &Attempt,
+        expected: Expected,
+    ) -> Result<Option<Finding>, Fault> {
         let Ok(resource) = &self.resource else {
             return Ok(Some(progress::deleted(&self.client.title())));
         };
@@ -141,7 +147,8 @@ impl Platform for Apache {
             return Ok(Some(finding));
         }
         // A start cancels whatever runs, with no savepoint.
-        let about_to_start = expected == Expected::AnyNewJob && resource.launch(attempt) == Launch::NotStarted;
+        let about_to_start =
+            expected == Expected::AnyNewJob && resource.launch(attempt) == Launch::NotStarted;
         let Some(job) = resource.job_id().filter(|_| about_to_start) else { return Ok(None) };
         match self.job_state(job).await {
             Ok(state) => Ok(state.is_active().then(|| resource.started_by_other(job))),
@@ -177,7 +184,12 @@ impl Platform for Apache {
         Ok(Some(self.uploads()?.stage(attempt, &version).await?.digest))
     }
 
-    async fn describe(&self, attempt: &Attempt, role: Role, order: &ProbeOrder<'_>) -> Result<Option<Report>, Fault> {
+    async fn describe(
+        &self,
+        attempt: &Attempt,
+        role: Role,
+        order: &ProbeOrder<'_>,
+    ) -> Result<Option<Report>, Fault> {
         let report = match self.client.kind {
             Kind::FlinkDeployment => self.describe_in_pod(attempt, role, order).await,
             Kind::FlinkSessionJob => {
@@ -202,7 +214,11 @@ impl Platform for Apache {
         })
     }
 
-    async fn observe_launch(&self, attempt: &Attempt, _: Option<Timestamp>) -> Result<Launch, Fault> {
+    async fn observe_launch(
+        &self,
+        attempt: &Attempt,
+        _: Option<Timestamp>,
+    ) -> Result<Launch, Fault> {
         Ok(self.resource()?.launch(attempt))
     }
 
@@ -215,7 +231,7 @@ impl Platform for Apache {
             let due = resource.launch(attempt) == Launch::NotStarted;
             due.then(|| resource.start_patch(attempt, savepoint))
         };
-        self.client.patch_for(attempt, patch).await
+        self.client.patch_for(attempt, Expected::AnyNewJob, patch).await
     }
 
     async fn observe_job(&self, attempt: &Attempt) -> Result<JobView, Fault> {
@@ -226,7 +242,7 @@ impl Platform for Apache {
         let patch = |resource: &OperatorResource| {
             (!resource.is_cancelling(attempt)).then(|| resource.cancel_patch(attempt))
         };
-        self.client.patch_for(attempt, patch).await
+        self.client.patch_for(attempt, Expected::NoNewJob, patch).await
     }
 
     async fn observe_cancel(&self, attempt: &Attempt, job_id: &str) -> Result<JobView, Fault> {

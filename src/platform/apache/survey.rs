@@ -16,7 +16,8 @@ impl Apache {
         };
         let survey = survey.and_then(|survey| ready(resource, spec, survey));
         // There is no use in waiting for a job that is going to be refused.
-        let runs = survey.as_ref().is_ok_and(|it| it.sighting.job.as_ref().is_ok_and(|job| job.running));
+        let runs =
+            survey.as_ref().is_ok_and(|it| it.sighting.job.as_ref().is_ok_and(|job| job.running));
         if let Some(refusal) = findings.iter().find(|it| it.is_error()).filter(|_| !runs) {
             return Err(Fault::new(FaultKind::Permanent, refusal.clone()));
         }
@@ -24,7 +25,8 @@ impl Apache {
         let mut findings = [findings, survey.findings].concat();
         // A resource that is unsafe is refused even if it has the version already.
         let matches = resource.runs(&spec.to) && !findings.iter().any(Finding::is_error);
-        if let Some(job) = survey.sighting.job.as_ref().ok().filter(|job| !search.ids.contains(&job.job_id))
+        if let Some(job) =
+            survey.sighting.job.as_ref().ok().filter(|job| !search.ids.contains(&job.job_id))
             && matches
         {
             let message = format!(
@@ -59,7 +61,11 @@ impl Apache {
         }
     }
 
-    async fn ask_flink(&self, resource: &OperatorResource, search: &Search) -> Result<Survey, Fault> {
+    async fn ask_flink(
+        &self,
+        resource: &OperatorResource,
+        search: &Search,
+    ) -> Result<Survey, Fault> {
         let flink = self.flink()?;
         let mut survey = running::survey(flink, &its_job(resource, search)).await?;
         survey.sighting.job = survey.sighting.job.map_err(|_| no_job(resource));
@@ -68,7 +74,8 @@ impl Apache {
     }
 
     async fn has_no_cluster(&self, resource: &OperatorResource) -> Result<bool, Fault> {
-        let is_said = resource.is_down() && matches!(resource.job_manager_status(), None | Some("MISSING" | "ERROR"));
+        let is_said = resource.is_down()
+            && matches!(resource.job_manager_status(), None | Some("MISSING" | "ERROR"));
         Ok(self.has_own_cluster() && is_said && !self.job_manager_runs().await?)
     }
 }
@@ -81,7 +88,9 @@ fn its_job(resource: &OperatorResource, search: &Search) -> Search {
 fn ready(resource: &OperatorResource, spec: &Spec, survey: Survey) -> Result<Survey, Fault> {
     let quiet = match &survey.sighting.job {
         _ if resource.is_deleting() => false,
-        Ok(job) if spec.restore_from.is_some() && !job.failures.is_empty() => resource.is_settled() || resource.is_down(),
+        Ok(job) if spec.restore_from.is_some() && !job.failures.is_empty() => {
+            resource.is_settled() || resource.is_down()
+        }
         Ok(_) => resource.is_settled(),
         Err(_) => spec.restore_from.is_none() || resource.is_down(),
     };

@@ -18,7 +18,11 @@ struct Account<'a> {
 }
 
 impl<'a> Account<'a> {
-    async fn of(app: &Application, workloads: &'a Workloads, attempt: &Attempt) -> Result<Self, Fault> {
+    async fn of(
+        app: &Application,
+        workloads: &'a Workloads,
+        attempt: &Attempt,
+    ) -> Result<Self, Fault> {
         let flink = match attempt.uses_standby() {
             true => standby::flink(app, attempt).await?,
             false => app.flink.clone(),
@@ -79,8 +83,13 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fa
 }
 
 /// A job counts as cancelled once it has no TaskManagers.
-pub async fn observe_cancel(app: &Application, attempt: &Attempt, job_id: &str) -> Result<JobView, Fault> {
-    let (workloads, spared) = (app.load().await?, Some(attempt.job_id()).filter(|id| *id != job_id));
+pub async fn observe_cancel(
+    app: &Application,
+    attempt: &Attempt,
+    job_id: &str,
+) -> Result<JobView, Fault> {
+    let (workloads, spared) =
+        (app.load().await?, Some(attempt.job_id()).filter(|id| *id != job_id));
     if !restart::are_gone(app, &[&workloads.task_manager], spared).await? {
         return Ok(JobView::default());
     }

@@ -89,7 +89,9 @@ impl Platform for Application {
     /// Only a JobManager that has come up since the stop can have one.
     async fn newcomers(&self, attempt: &Attempt, name: &str) -> Result<Vec<Newcomer>, Fault> {
         let workloads = self.load().await?;
-        if !workloads.job_manager.wants_pods() || stop::JobManagers::of(self, &workloads, attempt).await?.starts == 0 {
+        if !workloads.job_manager.wants_pods()
+            || stop::JobManagers::of(self, &workloads, attempt).await?.starts == 0
+        {
             return Ok(Vec::new());
         }
         // One that does not answer yet has no TaskManagers either, and the fence keeps it so.
@@ -133,11 +135,19 @@ impl Platform for Application {
         standby::create(self, attempt).await
     }
 
-    async fn observe_standby_pods(&self, attempt: &Attempt, waited: Duration) -> Result<Readiness, Fault> {
+    async fn observe_standby_pods(
+        &self,
+        attempt: &Attempt,
+        waited: Duration,
+    ) -> Result<Readiness, Fault> {
         standby::observe_pods(self, attempt, waited).await
     }
 
-    async fn observe_standby_flink(&self, attempt: &Attempt, now: Timestamp) -> Result<Readiness, Fault> {
+    async fn observe_standby_flink(
+        &self,
+        attempt: &Attempt,
+        now: Timestamp,
+    ) -> Result<Readiness, Fault> {
         standby::observe_flink(self, attempt, now).await
     }
 
@@ -153,7 +163,11 @@ impl Platform for Application {
         standby::hand_over(self, attempt, savepoint).await
     }
 
-    async fn observe_stop(&self, attempt: &Attempt, question: StopQuestion) -> Result<StopView, Fault> {
+    async fn observe_stop(
+        &self,
+        attempt: &Attempt,
+        question: StopQuestion,
+    ) -> Result<StopView, Fault> {
         stop::observe(self, attempt, question).await
     }
 
@@ -173,9 +187,15 @@ impl Platform for Application {
         restart::are_gone(self, &workloads.both(), Some(attempt.job_id())).await
     }
 
-    async fn observe_launch(&self, attempt: &Attempt, sent_after: Option<Timestamp>) -> Result<Launch, Fault> {
+    async fn observe_launch(
+        &self,
+        attempt: &Attempt,
+        sent_after: Option<Timestamp>,
+    ) -> Result<Launch, Fault> {
         let started = match attempt.uses_standby() {
-            true => standby::is_released(self, attempt, sent_after.unwrap_or(Timestamp::MAX)).await?,
+            true => {
+                standby::is_released(self, attempt, sent_after.unwrap_or(Timestamp::MAX)).await?
+            }
             false => Some(self.load().await?.job_manager.was_started_for(attempt.job_id())),
         };
         Ok(match started {
@@ -209,7 +229,8 @@ impl Platform for Application {
 
     async fn log_tail(&self, previous_run: bool) -> Result<Option<String>, Fault> {
         let workload = self.load().await?.job_manager;
-        let line = Side::JobManager.renderer(&Cluster::unseen(String::new())).line(&workload.shape())?;
+        let line =
+            Side::JobManager.renderer(&Cluster::unseen(String::new())).line(&workload.shape())?;
         let api = self.client.api();
         pods::log_tail(&api, &self.client.pods(&workload).await?, &line.container, previous_run)
             .await

@@ -28,7 +28,8 @@ pub async fn fence(app: &Application, attempt: &Attempt) -> Result<(), Fault> {
         let _ = tokio::time::timeout(RELEASE_DEADLINE, release).await;
     }
     app.client.change(job_manager, &retired(job_manager, attempt)?).await?;
-    standby::delete_pods(app, &standby::strays(app, job_manager, Some(attempt.job_id())).await?).await
+    standby::delete_pods(app, &standby::strays(app, job_manager, Some(attempt.job_id())).await?)
+        .await
 }
 
 /// `spared` is the job whose standby stays.
@@ -83,7 +84,11 @@ pub fn pods_came_back() -> Fault {
 
 /// Until it has TaskManagers nothing can process a record, so a JobManager that crashes or has the
 /// wrong job has done no harm.
-pub async fn start_job_manager(app: &Application, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
+pub async fn start_job_manager(
+    app: &Application,
+    attempt: &Attempt,
+    savepoint: &str,
+) -> Result<(), Fault> {
     let prepare = async {
         let workloads = startable(app, attempt).await?;
         if workloads.job_manager.was_started_for(attempt.job_id()) {
@@ -106,10 +111,16 @@ pub async fn start_job_manager(app: &Application, attempt: &Attempt, savepoint: 
     }
 }
 
-pub async fn start_task_managers(app: &Application, attempt: &Attempt, savepoint: &str) -> Result<(), Fault> {
+pub async fn start_task_managers(
+    app: &Application,
+    attempt: &Attempt,
+    savepoint: &str,
+) -> Result<(), Fault> {
     let workloads = startable(app, attempt).await?;
     let Workloads { job_manager, task_manager } = &workloads;
-    if !job_manager.was_started_for(attempt.job_id()) || task_manager.was_started_for(attempt.job_id()) {
+    if !job_manager.was_started_for(attempt.job_id())
+        || task_manager.was_started_for(attempt.job_id())
+    {
         return Ok(());
     }
     let mut next = started(app, &workloads, Side::TaskManager, attempt, savepoint).await?;

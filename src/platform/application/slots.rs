@@ -30,7 +30,8 @@ pub async fn count(
             containers.map(|c| [c["env"].clone(), c["envFrom"].clone()]).collect();
         (variables, template["spec"]["volumes"].clone())
     };
-    let each: Option<u32> = match (renderer.line(&old)?.get(SLOTS), renderer.line(&new)?.get(SLOTS)) {
+    let each: Option<u32> = match (renderer.line(&old)?.get(SLOTS), renderer.line(&new)?.get(SLOTS))
+    {
         (_, Some(given)) => given.parse().ok(),
         (None, None) if environment(&old.template) == environment(&new.template) => {
             app.flink.slots_each().await?

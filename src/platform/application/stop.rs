@@ -24,12 +24,17 @@ pub struct JobManagers {
 }
 
 impl JobManagers {
-    pub async fn of(app: &Application, workloads: &Workloads, attempt: &Attempt) -> Result<Self, Fault> {
+    pub async fn of(
+        app: &Application,
+        workloads: &Workloads,
+        attempt: &Attempt,
+    ) -> Result<Self, Fault> {
         let shape = workloads.job_manager.previous(attempt);
         let container = Side::JobManager.renderer(&attempt.cluster).line(&shape)?.container;
         let pods = app.client.pods(&workloads.job_manager).await?;
         let before = attempt.cluster.workloads.clone().unwrap_or_default().job_managers;
-        let exit_code = |pod: &Pod| Some(pods::last_exit(pods::container(pod, &container)?)?.exit_code);
+        let exit_code =
+            |pod: &Pod| Some(pods::last_exit(pods::container(pod, &container)?)?.exit_code);
         Ok(Self {
             starts: pods::starts_between(&before, &pods::restarts(&pods, &container)),
             all_run: !pods.is_empty() && pods.iter().all(|pod| pods::is_running(pod, &container)),
@@ -38,7 +43,11 @@ impl JobManagers {
     }
 }
 
-pub async fn observe(app: &Application, attempt: &Attempt, question: StopQuestion) -> Result<StopView, Fault> {
+pub async fn observe(
+    app: &Application,
+    attempt: &Attempt,
+    question: StopQuestion,
+) -> Result<StopView, Fault> {
     let workloads = app.load().await?;
     let job_managers = JobManagers::of(app, &workloads, attempt).await?;
     let stop = Stop { app, attempt, workloads: &workloads };
@@ -102,20 +111,27 @@ impl Stop<'_> {
     async fn by_its_result(&self) -> Result<StopView, Fault> {
         match self.operation().await? {
             Operation::Completed(path) => Ok(completed(path)),
-            operation => self.with_revival(self.view(self.job_state().await?, operation).await?).await,
+            operation => {
+                self.with_revival(self.view(self.job_state().await?, operation).await?).await
+            }
         }
     }
 
     /// The JobManager went before any savepoint was complete.
     async fn lost_with_the_job_manager(&self) -> Result<StopView, Fault> {
         let (operation, job) = (self.operation().await?, self.job_state().await?);
-        let may_recover = job == JobState::Missing && self.app.flink.settings().await?.high_availability;
+        let may_recover =
+            job == JobState::Missing && self.app.flink.settings().await?.high_availability;
         let job_manager = if may_recover { JobManager::Recovering } else { JobManager::Restarted };
         self.with_revival(StopView { job_manager, ..self.view(job, operation).await? }).await
     }
 
     /// The savepoint is complete, and the JobManager that wrote it is gone.
-    async fn after_an_exit(&self, written: SnapshotRef, pods: &JobManagers) -> Result<StopView, Fault> {
+    async fn after_an_exit(
+        &self,
+        written: SnapshotRef,
+        pods: &JobManagers,
+    ) -> Result<StopView, Fault> {
         let ended = StopView { written: Some(written.clone()), ..completed(written.path) };
         let view = self.with_revival(ended).await?;
         let revival = match pods.starts {
@@ -147,7 +163,8 @@ impl Stop<'_> {
     /// An ended job may run again for as long as a TaskManager is left.
     async fn with_revival(&self, view: StopView) -> Result<StopView, Fault> {
         let (task_manager, spared) = (&self.workloads.task_manager, Some(self.attempt.job_id()));
-        let is_safe = view.job.is_active() || restart::are_gone(self.app, &[task_manager], spared).await?;
+        let is_safe =
+            view.job.is_active() || restart::are_gone(self.app, &[task_manager], spared).await?;
         Ok(StopView { revival: if is_safe { Revival::No } else { Revival::MayRestart }, ..view })
     }
 

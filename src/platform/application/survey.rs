@@ -87,7 +87,8 @@ async fn examine(
         matches &= renderer.plain(&now.shape())? == renderer.plain(&next.shape())?;
     }
     survey.matches_target = Some(matches);
-    if survey.sighting.job.is_ok() && !matches && !will_have_ha(app, &next, &survey.cluster).await? {
+    if survey.sighting.job.is_ok() && !matches && !will_have_ha(app, &next, &survey.cluster).await?
+    {
         survey.findings.push(restart_rewinds());
     }
     Ok(())

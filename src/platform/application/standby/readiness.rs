@@ -22,7 +22,11 @@ use crate::upgrade::{Fault, Readiness};
 /// `Standby.java` gives its thread this name while it waits.
 const WAITING_THREAD: &str = "savegate-standing-by";
 
-pub async fn observe_pods(app: &Application, attempt: &Attempt, waited: Duration) -> Result<Readiness, Fault> {
+pub async fn observe_pods(
+    app: &Application,
+    attempt: &Attempt,
+    waited: Duration,
+) -> Result<Readiness, Fault> {
     let workloads = app.load().await?;
     if workloads.job_manager.is_job() {
         return Ok(Readiness::Failed("A Job cannot adopt a running JobManager.".into()));
@@ -45,8 +49,7 @@ pub async fn observe_pods(app: &Application, attempt: &Attempt, waited: Duration
                 Progress::Starting(cause) => {
                     waiting = Some(format!("Pod {}: {cause}", pod.name_any()));
                 }
-                Progress::Stuck(cause)
-                | Progress::Ended { how: cause, .. } => {
+                Progress::Stuck(cause) | Progress::Ended { how: cause, .. } => {
                     return Ok(Readiness::Failed(format!("Pod {}: {cause}", pod.name_any())));
                 }
             }
@@ -84,7 +87,11 @@ async fn progress(
     Ok(pod_progress::of(Some(pod), container, &events, waited))
 }
 
-pub async fn observe_flink(app: &Application, attempt: &Attempt, now: Timestamp) -> Result<Readiness, Fault> {
+pub async fn observe_flink(
+    app: &Application,
+    attempt: &Attempt,
+    now: Timestamp,
+) -> Result<Readiness, Fault> {
     let workloads = app.load().await?;
     let workers = shape_for(&workloads.task_manager, attempt, Role::New)?.replicas;
     let mut all = Vec::new();

@@ -51,7 +51,11 @@ pub fn was_released(pod: &Pod) -> bool {
 }
 
 /// `None` if its pod is gone, and with it the answer.
-pub async fn is_released(app: &Application, attempt: &Attempt, earliest_release: Timestamp) -> Result<Option<bool>, Fault> {
+pub async fn is_released(
+    app: &Application,
+    attempt: &Attempt,
+    earliest_release: Timestamp,
+) -> Result<Option<bool>, Fault> {
     let workload = app.load().await?.job_manager;
     let pod = pods_of(app, &workload, attempt.job_id()).await?.pop();
     Ok(pod.and_then(|pod| tells_of_release(&pod, earliest_release)))
