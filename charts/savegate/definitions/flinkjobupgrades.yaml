@@ -45,6 +45,35 @@ spec:
           spec:
             description: The job to upgrade, and its next version.
             properties:
+              accept:
+                description: >-
+                  Findings that may pass. An entry is used up by the upgrade that succeeds with
+                  it.
+                items:
+                  description: Consent to one finding.
+                  properties:
+                    code:
+                      description: The finding's code.
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    operator:
+                      description: The uid or ID of the operator, if the finding is about one.
+                      maxLength: 1024
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    reason:
+                      description: Why it may pass. Approvers see this, and the record keeps it.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                  required:
+                  - code
+                  - reason
+                  type: object
+                maxItems: 64
+                type: array
               confirm:
                 default:
                   maxRestarts: 3
@@ -164,7 +193,9 @@ spec:
                     type: array
                 type: object
               dropState:
-                description: State that may be lost. An entry is spent by the upgrade that succeeds with it.
+                description: >-
+                  State that may be lost. An entry is used up by the upgrade that succeeds with
+                  it.
                 items:
                   description: Consent to lose state. It covers what it names and nothing else.
                   properties:
@@ -295,17 +326,19 @@ spec:
                 type: string
               restoreFrom:
                 description: >-
-                  Starts `to` from a snapshot, through the gate, if the job is down or failing.
-                  It never rewinds a healthy job.
+                  Starts `to` from a snapshot, through the gate, if the job is down, failing or
+                  has come back empty. It never rewinds a healthy job.
                 nullable: true
                 properties:
                   latest:
-                    description: The newest sound snapshot that the records in `savepoint.directory` lead to.
+                    description: >-
+                      The newest sound snapshot of the job's line, which is kept in
+                      `savepoint.directory`.
                     type: boolean
                   path:
                     description: >-
-                      The directory of a savepoint or a retained checkpoint. It is spent once the job
-                      runs.
+                      The directory of a savepoint or a retained checkpoint. It is used up once the
+                      job runs.
                     maxLength: 4096
                     minLength: 1
                     nullable: true
@@ -383,7 +416,9 @@ spec:
                     - message: must be a length of time such as 90s, 10m or 1h30m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
                   trial:
-                    description: "`Auto` checks large state from its newest checkpoint. `Always` takes a trial savepoint, which is also something to fall back on."
+                    description: >-
+                      With `Auto`, a dry run checks large state from its newest checkpoint. With
+                      `Always` it takes a trial savepoint, as every upgrade does.
                     enum:
                     - Auto
                     - Always
@@ -728,6 +763,7 @@ spec:
                   - operator
                   - reason
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               answer:
                 description: The answer to the latest request in the annotation `savegate.dev/request`.
@@ -765,307 +801,15 @@ spec:
                     required:
                     - path
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - request
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               attempt:
                 description: The attempt under way.
-                nullable: true
-                properties:
-                  aborted:
-                    description: Whether a person has aborted it.
-                    type: boolean
-                  allowNonRestoredState:
-                    description: Whether the new version may leave the waived operators unclaimed.
-                    type: boolean
-                  approvers:
-                    description: Who approved its plan.
-                    items:
-                      type: string
-                    type: array
-                  bounds:
-                    description: >-
-                      What policies let it reach. A later change of theirs must not strand a stopped
-                      job.
-                    items:
-                      properties:
-                        "on":
-                          description: What it limits.
-                          enum:
-                          - savepoints
-                          - jars
-                          - addresses
-                          type: string
-                        policy:
-                          description: The policy that sets it.
-                          type: string
-                        prefixes:
-                          description: The URI prefixes that it allows.
-                          items:
-                            type: string
-                          type: array
-                      required:
-                      - "on"
-                      - policy
-                      - prefixes
-                      type: object
-                    type: array
-                  claim:
-                    description: Names the job, which no other resource may work on meanwhile.
-                    type: string
-                  cluster:
-                    description: What was learned about the Flink cluster.
-                    properties:
-                      cacheTime:
-                        description: For how long its REST API may repeat an old answer.
-                        maxLength: 32
-                        type: string
-                        x-kubernetes-validations:
-                        - message: must be a length of time such as 90s, 10m or 1h30m
-                          rule: self.matches('^([0-9]+([.][0-9]+)?(h|m|s|ms))+$')
-                      checkpointDirectory:
-                        description: Where that job keeps its checkpoints.
-                        nullable: true
-                        type: string
-                      flinkVersion:
-                        description: The Flink release that it runs.
-                        type: string
-                      incarnation:
-                        description: What tells this JobManager from the next, where its uploads would outlast it.
-                        nullable: true
-                        type: string
-                      stateBackend:
-                        description: The state backend of the job that was found, as Flink names it.
-                        type: string
-                      workloads:
-                        description: How its workloads stood, for a target that has some.
-                        nullable: true
-                        properties:
-                          haDirectory:
-                            description: >-
-                              The HA storage directory, if the cluster keeps its results at a path of its own
-                              instead.
-                            nullable: true
-                            type: string
-                          jobManagers:
-                            additionalProperties:
-                              format: int32
-                              type: integer
-                            description: How often each JobManager pod had restarted, by its UID.
-                            type: object
-                          templates:
-                            description: A digest of the pod templates, which may hold secrets.
-                            type: string
-                        required:
-                        - jobManagers
-                        - templates
-                        type: object
-                    required:
-                    - cacheTime
-                    - flinkVersion
-                    type: object
-                  directory:
-                    description: The directory below which this attempt's savepoints go.
-                    type: string
-                  downSince:
-                    description: When it set out to stop the job.
-                    format: date-time
-                    nullable: true
-                    type: string
-                  fallbacks:
-                    description: Snapshots to fall back on if the final savepoint is unsound, the oldest first.
-                    items:
-                      properties:
-                        checkpointId:
-                          description: Its checkpoint ID, once it has been read.
-                          format: int64
-                          nullable: true
-                          type: integer
-                        path:
-                          description: The snapshot's directory.
-                          type: string
-                        sizeBytes:
-                          description: The size of its state, once it has been read.
-                          format: int64
-                          nullable: true
-                          type: integer
-                        takenAt:
-                          description: About when it was taken.
-                          format: date-time
-                          nullable: true
-                          type: string
-                      required:
-                      - path
-                      type: object
-                    type: array
-                  format:
-                    description: The format of the final savepoint. `Auto` until the check has chosen.
-                    enum:
-                    - Auto
-                    - Canonical
-                    - Native
-                    type: string
-                  id:
-                    description: Names the attempt's directory, uploads and pods.
-                    type: string
-                  inputs:
-                    description: >-
-                      A copy of the spec, with the digest of the jar once it is fetched and without
-                      what is spent.
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                  newJobId:
-                    description: >-
-                      The ID under which the new version starts. Apache's operator replaces it with
-                      its own.
-                    type: string
-                  oldJobId:
-                    description: The job that was found. A restore may find none.
-                    nullable: true
-                    type: string
-                  phases:
-                    description: When each of its phases began.
-                    items:
-                      properties:
-                        at:
-                          description: When it began.
-                          format: date-time
-                          type: string
-                        phase:
-                          description: The phase.
-                          enum:
-                          - Pending
-                          - Checking
-                          - AwaitingApproval
-                          - Stopping
-                          - Verifying
-                          - Restoring
-                          - Confirming
-                          - RollingBack
-                          - Succeeded
-                          - Checked
-                          - Suspended
-                          - Refused
-                          - RolledBack
-                          - Failed
-                          type: string
-                      required:
-                      - at
-                      - phase
-                      type: object
-                    type: array
-                  previous:
-                    description: The version of that job, where the target does not tell it.
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                  progress:
-                    description: What the current step has done and seen.
-                    properties:
-                      rejection:
-                        description: Why Flink turned the step's request down.
-                        nullable: true
-                        type: string
-                      restarts:
-                        description: How often the started job has restarted.
-                        format: int32
-                        type: integer
-                      restored:
-                        description: Whether Flink has reported the savepoint as restored.
-                        type: boolean
-                      steadySince:
-                        description: "Since when the job has been as the step wants it: ended, or running."
-                        format: date-time
-                        nullable: true
-                        type: string
-                      unanswered:
-                        description: How many of the step's requests may have arrived, and have had no answer.
-                        format: int32
-                        type: integer
-                    type: object
-                  purpose:
-                    description: What the attempt is for.
-                    enum:
-                    - Upgrade
-                    - Restore
-                    - Suspend
-                    - Resume
-                    - Revert
-                    - Savepoint
-                    type: string
-                  role:
-                    description: Which version the step is about.
-                    enum:
-                    - New
-                    - Old
-                    type: string
-                  rollbackJobId:
-                    description: The ID under which the old version starts again in a rollback.
-                    type: string
-                  secondTrial:
-                    description: >-
-                      Whether the trial is a second, canonical one, because the first lacked the
-                      job's timers.
-                    type: boolean
-                  standbyJobId:
-                    description: >-
-                      The job ID of the pods that were started before the stop. If they were given
-                      up, the new version has another ID.
-                    nullable: true
-                    type: string
-                  startedAt:
-                    description: When the attempt began.
-                    format: date-time
-                    type: string
-                  step:
-                    description: What it is doing.
-                    enum:
-                    - Fetch
-                    - Trial
-                    - Gate
-                    - Standby
-                    - Stop
-                    - Clear
-                    - Retire
-                    - Verify
-                    - Start
-                    - Confirm
-                    - Cancel
-                    type: string
-                  stepStartedAt:
-                    description: When that step began.
-                    format: date-time
-                    type: string
-                  stopTriggerId:
-                    description: The trigger ID of the stop.
-                    type: string
-                  targetRevision:
-                    description: The UID and generation that the operator's resource had when the attempt began.
-                    nullable: true
-                    type: string
-                  trialTriggerId:
-                    description: The trigger ID of the trial savepoint.
-                    type: string
-                  unfitCheckpoints:
-                    description: How many checkpoints were to stand in for the trial savepoint, and could not.
-                    format: int32
-                    type: integer
-                required:
-                - claim
-                - cluster
-                - directory
-                - format
-                - id
-                - inputs
-                - newJobId
-                - purpose
-                - role
-                - rollbackJobId
-                - startedAt
-                - step
-                - stepStartedAt
-                - stopTriggerId
-                - trialTriggerId
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               attempts:
                 description: How many attempts have begun.
                 format: int64
@@ -1117,6 +861,7 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -1164,6 +909,7 @@ spec:
                   - message
                   - severity
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               history:
                 description: The last ten attempts, the newest last.
@@ -1252,6 +998,7 @@ spec:
                       required:
                       - path
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     startedAt:
                       description: When it began.
                       format: date-time
@@ -1265,6 +1012,7 @@ spec:
                   - reason
                   - startedAt
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 10
                 type: array
               job:
@@ -1274,25 +1022,15 @@ spec:
                   name:
                     description: The job's name, by which it is found once its ID is gone.
                     type: string
-                  previous:
-                    description: The version that the last upgrade stopped.
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
                   target:
                     description: The target in which the job was found.
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                  unconfirmed:
-                    description: Whether the last start is yet to be confirmed, or never was.
-                    type: boolean
-                  version:
-                    description: The version that Savegate last started, with the digest of its jar.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 required:
                 - name
                 - target
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               jobId:
                 description: The ID of the job that this resource follows.
                 nullable: true
@@ -1337,6 +1075,7 @@ spec:
                         nullable: true
                         type: boolean
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   offsetsCarriedOn:
                     description: Whether a later snapshot shows every source at or past those positions.
                     nullable: true
@@ -1355,6 +1094,7 @@ spec:
                 required:
                 - path
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               lastRecovery:
                 description: The last such time.
                 nullable: true
@@ -1417,6 +1157,7 @@ spec:
                     required:
                     - path
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   runningAt:
                     description: When the job ran again.
                     format: date-time
@@ -1427,6 +1168,11 @@ spec:
                 - restarts
                 - runningAt
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
+              line:
+                description: "The recent end of the job's line: its runs, and the snapshots that they wrote."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
@@ -1478,6 +1224,7 @@ spec:
                     items:
                       enum:
                       - DropsState
+                      - Accepts
                       - HasWarnings
                       - ChangesFlink
                       - Restores
@@ -1488,6 +1235,12 @@ spec:
                 - digest
                 - id
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
+              queuedAt:
+                description: Since when the next attempt has waited for its turn.
+                format: date-time
+                nullable: true
+                type: string
               records:
                 description: The directory of this resource's records.
                 nullable: true
@@ -1521,8 +1274,9 @@ spec:
                 required:
                 - path
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               spentDropState:
-                description: The `dropState` entries that are spent, and cover no new loss.
+                description: The `dropState` entries that are used up, and cover no new loss.
                 items:
                   description: Consent to lose state. It covers what it names and nothing else.
                   properties:
@@ -1546,23 +1300,27 @@ spec:
                   - operator
                   - reason
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               spentRestoreFrom:
-                description: The `restoreFrom` that is spent, and starts nothing again.
+                description: The `restoreFrom` that is used up, and starts nothing again.
                 nullable: true
                 properties:
                   latest:
-                    description: The newest sound snapshot that the records in `savepoint.directory` lead to.
+                    description: >-
+                      The newest sound snapshot of the job's line, which is kept in
+                      `savepoint.directory`.
                     type: boolean
                   path:
                     description: >-
-                      The directory of a savepoint or a retained checkpoint. It is spent once the job
-                      runs.
+                      The directory of a savepoint or a retained checkpoint. It is used up once the
+                      job runs.
                     maxLength: 4096
                     minLength: 1
                     nullable: true
                     type: string
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: "give exactly one of path and latest: true"
                   rule: has(self.path) != (has(self.latest) && self.latest)
@@ -1591,12 +1349,22 @@ spec:
                 required:
                 - path
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
+              version:
+                description: >-
+                  The version of this format. A controller leaves a status of a later one as it
+                  is.
+                format: uint32
+                minimum: 0.0
+                type: integer
               watch:
                 description: What the job is compared with between attempts.
                 nullable: true
                 properties:
                   alarm:
-                    description: A recovery that lost state. It stays until an attempt ends well.
+                    description: >-
+                      A recovery that lost state. An empty job blocks releases until its state is
+                      restored or the loss is accepted.
                     enum:
                     - Recovered
                     - CameBackStale
@@ -1616,14 +1384,22 @@ spec:
                     description: What the job did before this is on record.
                     format: date-time
                     type: string
+                  trouble:
+                    description: Why the job does no work now.
+                    enum:
+                    - JobDown
+                    - JobFailing
+                    - JobUnreachable
+                    - null
+                    nullable: true
+                    type: string
                 required:
                 - jobId
                 - since
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               wayBack:
-                description: >-
-                  The last savepoint of the previous version, from which `savegate rollback`
-                  restarts a job that is down or failing.
+                description: The last savepoint of the previous version, which retention keeps.
                 nullable: true
                 properties:
                   checkpointId:
@@ -1647,7 +1423,9 @@ spec:
                 required:
                 - path
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: FlinkJobUpgrade

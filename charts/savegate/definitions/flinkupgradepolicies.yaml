@@ -75,6 +75,7 @@ spec:
                     items:
                       enum:
                       - DropsState
+                      - Accepts
                       - HasWarnings
                       - ChangesFlink
                       - Restores
@@ -82,6 +83,10 @@ spec:
                       type: string
                     type: array
                 type: object
+              forbidAccept:
+                default: false
+                description: Refuses an upgrade that has an `accept` entry.
+                type: boolean
               forbidDropState:
                 default: false
                 description: Refuses an upgrade that has a `dropState` entry.
