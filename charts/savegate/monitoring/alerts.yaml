@@ -33,6 +33,14 @@ groups:
         annotations:
           summary: The job of {{ $labels.upgrade_namespace }}/{{ $labels.upgrade }} came back empty, or from an old snapshot.
           description: "`savegate explain` tells what happened, and `savegate ls` what there is to restore."
+      # The other two reasons are SavegateJobLostState's. Without `reason`, a change of it does not restart the wait.
+      - alert: SavegateJobUnhealthy
+        expr: max by (upgrade_namespace, upgrade) (savegate_job_unhealthy{reason!~"CameBackEmpty|CameBackStale"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The job of {{ $labels.upgrade_namespace }}/{{ $labels.upgrade }} has been down, failing or unreachable for 5 minutes.
+          description: "`savegate status` lists the reason, and `savegate history` the job's failures."
       - alert: SavegateFreshnessMissed
         expr: max by (upgrade_namespace, upgrade, delay) (savegate_freshness_missed) == 1
         labels: {severity: warning}
