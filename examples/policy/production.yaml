@@ -23,5 +23,5 @@ spec:
     windows: [{days: [Mon, Tue, Wed, Thu], from: "09:00", to: "16:00"}]
     freezes: [{from: "2027-11-24T00:00", to: "2027-11-30T00:00", reason: peak season}]
   approval:
-    when: [DropsState, ChangesFlink, KeepsRestarting]
+    when: [DropsState, Accepts, ChangesFlink, KeepsRestarting]
     approvers: [data-platform]
