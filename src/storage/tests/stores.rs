@@ -124,7 +124,7 @@ async fn only_passing_faults_are_unreachable() {
     for (status, code, kind) in [
         (403, "AccessDenied", ErrorKind::Denied),
         (404, "NoSuchBucket", ErrorKind::NotFound),
-        (400, "InvalidBucketName", ErrorKind::Invalid),
+        (400, "InvalidBucketName", ErrorKind::Rejected),
         (503, "SlowDown", ErrorKind::Unreachable),
     ] {
         server.with(|contents| contents.refusal = Some((status, code)));

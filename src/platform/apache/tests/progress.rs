@@ -1,37 +1,35 @@
 use serde_json::json;
 
-use super::super::progress::Launch;
 use super::*;
-use crate::api::{Role, Step};
-use crate::upgrade::JobState;
+use crate::api::Role;
+use crate::platform::Expected;
+use crate::upgrade::{JobState, Launch};
 
 fn trouble(resource: &OperatorResource, attempt: &Attempt) -> Option<String> {
-    resource.interference(attempt).map(|finding| finding.code)
+    resource.interference(attempt, Expected::AnyNewJob).map(|finding| finding.code)
 }
 
 #[test]
 fn the_job_id_is_taken_only_once_the_operator_has_carried_out_our_patch() {
     let resource = deployment(json!({})).with(json!({"status": {"error": "from before"}}));
     let attempt = attempt("a", &resource, json!({"image": "orders:2"}));
-    assert_eq!(resource.launch(&attempt), Launch::NotAsked);
+    assert_eq!(resource.launch(&attempt), Launch::NotStarted);
 
     let asked = resource.started(&attempt);
     let trying = asked.with(json!({"status": {"jobStatus": {"jobId": "first-try"}}}));
-    assert_eq!(
-        (asked.launch(&attempt), trying.launch(&attempt)),
-        (Launch::Waiting, Launch::Waiting)
-    );
+    assert!(matches!(asked.launch(&attempt), Launch::Waiting(_)));
+    assert!(matches!(trying.launch(&attempt), Launch::Waiting(_)));
     assert_eq!(trouble(&trying, &attempt), None);
 
     let error =
         json!({"message": "No luck", "stackTrace": "at", "throwableList": [{"message": "404"}]});
     let failing = trying.with(json!({"status": {"error": error.to_string()}}));
-    assert_eq!(failing.launch(&attempt), Launch::Failing("No luck: 404".into()));
-    assert_eq!(failing.reconciled("chosen").launch(&attempt), Launch::Submitted("chosen".into()));
+    assert_eq!(failing.launch(&attempt), Launch::Failing("The operator says: No luck: 404".into()));
+    assert_eq!(failing.reconciled("chosen").launch(&attempt), Launch::Started("chosen".into()));
 
     // A try that works after Savegate has turned to the old version must not be cancelled blindly.
     let turned = Attempt { role: Role::Old, ..attempt };
-    assert_eq!((failing.launch(&turned), trouble(&failing, &turned)), (Launch::NotAsked, None));
+    assert_eq!((failing.launch(&turned), trouble(&failing, &turned)), (Launch::NotStarted, None));
     assert_eq!(trouble(&failing.reconciled("late"), &turned).unwrap(), "TargetRestarted");
 }
 
@@ -68,7 +66,12 @@ fn the_editor_is_named_and_closing_does_not_hide_the_edit() {
         entry("operator", "4", "f:status"),
     ];
     let edit = json!({"metadata": {"managedFields": entries}, "spec": {"image": "x"}});
-    let finding = resource.started(&attempt).patched(edit).closed().interference(&attempt).unwrap();
+    let finding = resource
+        .started(&attempt)
+        .patched(edit)
+        .closed()
+        .interference(&attempt, Expected::AnyNewJob)
+        .unwrap();
     assert!(finding.message.ends_with("is argocd-controller."), "{}", finding.message);
 }
 
@@ -79,9 +82,10 @@ fn a_restart_by_the_operator_is_noticed_without_any_edit() {
     assert_eq!(trouble(&resource.reconciled("scaled"), &attempt).unwrap(), "TargetRestarted");
 
     let started = resource.started(&attempt).reconciled("chosen");
-    (attempt.new_job_id, attempt.step) = ("chosen".into(), Step::Confirm);
-    assert_eq!(trouble(&started, &attempt), None);
-    assert_eq!(trouble(&started.reconciled("scaled"), &attempt).unwrap(), "TargetRestarted");
+    attempt.new_job_id = "chosen".into();
+    let noticed = |it: &OperatorResource| it.interference(&attempt, Expected::TheStartedJob);
+    assert_eq!(noticed(&started), None);
+    assert_eq!(noticed(&started.reconciled("scaled")).unwrap().code, "TargetRestarted");
 }
 
 #[test]
