@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{Owner, read_whole};
 use crate::api::{
-    Attempt, Claim, Line, Origin, Purpose, RecoveryKind, Role, Run, SnapshotRole, Stage, Status,
-    Step, Version,
+    Attempt, Claim, Line, Origin, Phase, Purpose, RecoveryKind, Role, Run, SnapshotRef,
+    SnapshotRole, Stage, Status, Step, Version,
 };
 use crate::upgrade::{self, steps};
 
@@ -26,8 +26,9 @@ pub fn from_version_1(mut stored: Value, owner: Owner, now: Timestamp) -> Result
     let mut versions = Versions::default();
     if let Some(job) = stored.get_mut("job") {
         versions = Versions::deserialize(&*job).map_err(|error| error.to_string())?;
-        for name in ["version", "previous", "unconfirmed"] {
-            take(job, name);
+        take(job, "unconfirmed");
+        for version in ["version", "previous"].into_iter().filter_map(|name| take(job, name)) {
+            read_whole::<Option<Version>>(&version)?;
         }
     }
     if let Some(attempt) = stored.get_mut("attempt").filter(|it| it.is_object()) {
@@ -117,7 +118,7 @@ fn line(status: &Status, versions: Versions, owner: Owner, now: Timestamp) -> Op
 
 fn runs(status: &Status, versions: Versions, now: Timestamp) -> Vec<Run> {
     let Some(job_id) = &status.job_id else { return Vec::new() };
-    let Versions { version, previous, unconfirmed } = versions;
+    let Versions { version, mut previous, unconfirmed } = versions;
     let attempt = status.attempt.as_ref();
     let starting = attempt.filter(|it| [&it.new_job_id, &it.rollback_job_id].contains(&job_id));
     let start = status.history.iter().find(|it| it.job_id.as_ref() == Some(job_id));
@@ -135,9 +136,12 @@ fn runs(status: &Status, versions: Versions, now: Timestamp) -> Vec<Run> {
     let mut run =
         Run::new(job_id, stage, restored.map_or(Origin::Unknown, Origin::Snapshot), started_at);
     run.judged_at = attempt.map_or(now.into(), |it| it.started_at.clone());
+    // From its stop until another job started, the way back was to this very job.
+    let own_stop = status.way_back.as_ref().filter(|it| is_stop_of(status, job_id, it));
+    let version = previous.take_if(|_| own_stop.is_some()).or(version);
     run.reverted = version.as_ref().zip(previous.as_ref()).is_some_and(|(a, b)| a.is_same_as(b));
     run.version = version;
-    if let Some(savepoint) = &status.suspended_at {
+    if let Some(savepoint) = status.suspended_at.as_ref().or(own_stop) {
         run.add_snapshot(savepoint, SnapshotRole::Final, true);
         run.ended = true;
     }
@@ -167,6 +171,18 @@ fn runs(status: &Status, versions: Versions, now: Timestamp) -> Vec<Run> {
     }
     runs.push(run);
     runs
+}
+
+fn is_stop_of(status: &Status, job_id: &str, savepoint: &SnapshotRef) -> bool {
+    let attempt = status.attempt.as_ref();
+    let taker = status.history.iter().find(|it| it.savepoint.as_ref() == Some(savepoint));
+    let stopped = match attempt.filter(|it| upgrade::is_below(&savepoint.path, &it.directory)) {
+        Some(attempt) => attempt.old_job_id.as_deref(),
+        None => taker
+            .filter(|it| it.phase == Phase::Failed)
+            .and_then(|it| it.previous_job_id.as_deref()),
+    };
+    stopped == Some(job_id)
 }
 
 fn note_attempt(line: &mut Line, status: &Status, attempt: &Attempt, site: &str) {
