@@ -97,7 +97,8 @@ impl Line {
         // A job reads its savepoint until it has a full checkpoint, and again if it loses that.
         let last_good = self.runs.iter().rposition(|run| run.stage == Stage::Confirmed);
         let started_from = self.runs[last_good.unwrap_or(0)..].iter().filter_map(Run::restored);
-        let mut needed = started_from.chain(self.way_back().and_then(Run::final_savepoint));
+        let stopped = self.way_back().into_iter().chain(self.current());
+        let mut needed = started_from.chain(stopped.filter_map(Run::final_savepoint));
         self.alarm().is_none()
             && self.current().is_some_and(|run| !run.ended || run.final_savepoint().is_some())
             && self.last_verified().is_some_and(is_successor)
