@@ -37,8 +37,8 @@ impl<'a> Transition<'a> {
             _ => true,
         };
         if is_answer && attempt.silence.since.is_some() {
-            attempt.silence =
-                Silence { since: None, earlier: Some(Period(silence(&attempt, now))) };
+            let earlier = Some(Period(silence(resource, &attempt, now)));
+            attempt.silence = Silence { since: None, earlier };
         }
         Self { resource, status: resource.status.clone(), attempt, now }
     }
@@ -60,7 +60,7 @@ impl<'a> Transition<'a> {
 
     /// The one meaning of "too late". A silence does not count either: it is no failure.
     pub fn is_overdue(&self) -> bool {
-        self.age() - silence(&self.attempt, self.now) > self.limit().0
+        self.age() - silence(self.resource, &self.attempt, self.now) > self.limit().0
     }
 
     /// Whether nobody wants the step followed any longer. A finalizer must not stay for good.
@@ -265,9 +265,10 @@ impl<'a> Transition<'a> {
     }
 }
 
-fn silence(attempt: &Attempt, now: Timestamp) -> SignedDuration {
+fn silence(resource: &Resource, attempt: &Attempt, now: Timestamp) -> SignedDuration {
     let Silence { since, earlier } = &attempt.silence;
-    let open = since.as_ref().map(|since| Period::between(since.0, now));
+    let open =
+        since.as_ref().map(|since| Period::between(since.0.max(resource.attended_since), now));
     open.into_iter().chain(*earlier).fold(SignedDuration::ZERO, |sum, it| sum.saturating_add(it.0))
 }
 
