@@ -2,8 +2,11 @@
 
 use serde_json::json;
 
-use super::{Code, Transition};
+use super::{Code, Transition, report};
 use crate::api::{Finding, SnapshotRef, Version};
+
+/// Quoting for a shell can make a version five times as long, and the status has no room for that.
+const LARGEST_QUOTED: usize = 16 << 10;
 
 pub fn offer(t: &Transition, situation: &str, newest: Option<&SnapshotRef>) -> Finding {
     let newest = newest.filter(|snapshot| snapshot.is_stored());
@@ -21,7 +24,10 @@ pub fn offer(t: &Transition, situation: &str, newest: Option<&SnapshotRef>) -> F
     if let Some(snapshot) = verified.or(newest)
         && let Some(previous) = &t.attempt.previous
     {
-        let command = restore(t, &snapshot.path, Some(previous));
+        let command = match report::size(previous) <= LARGEST_QUOTED {
+            true => restore(t, &snapshot.path, Some(previous)),
+            false => "put it in `to` and that path in restoreFrom, and change retryNonce.".into(),
+        };
         let cost = if Some(snapshot) == newest { "" } else { ", which repeats all output since" };
         choices.push(format!("Go back to the old version from {}{cost}: {command}", snapshot.path));
     }

@@ -180,9 +180,10 @@ pub fn conclude(status: &mut Status, conclusion: Conclusion, now: Timestamp) {
     status.history.drain(..excess);
 }
 
-/// How many bytes a part of the resource takes.
+/// How many bytes a part of the resource takes in etcd, where `<`, `>` and `&` take six each.
 pub fn size(part: &impl serde::Serialize) -> usize {
-    serde_json::to_vec(part).map_or(0, |json| json.len())
+    let json = serde_json::to_string(part).unwrap_or_default();
+    json.len() + 5 * ['<', '>', '&'].iter().map(|it| json.matches(*it).count()).sum::<usize>()
 }
 
 /// The text with a full stop, as messages from other programs often lack one.
