@@ -62,6 +62,13 @@ fn a_policy_that_cannot_be_read_refuses() {
 }
 
 #[test]
+fn a_policy_can_forbid_consent_to_findings() {
+    let (policy, accept) = (json!({"forbidAccept": true}), json!([{"code": "X", "reason": "y"}]));
+    assert_eq!(refusals(policy.clone(), json!({"accept": accept})), ["AcceptForbidden"]);
+    assert!(refusals(policy, json!({})).is_empty());
+}
+
+#[test]
 fn a_prefix_covers_whole_names_only() {
     let allow = json!({"allow": {
         "savepoints": ["s3://state/{namespace}"],

@@ -2,7 +2,12 @@
 //! happen within one attempt on a session cluster.
 
 mod attempts;
+mod conflicts;
+mod consent;
+mod past;
 mod recoveries;
+mod silence;
+mod size;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -27,6 +32,14 @@ struct Story {
 
 fn session() -> Value {
     json!({"session": {"service": "flink", "jobId": "first"}})
+}
+
+fn application() -> Value {
+    json!({"application": {"jobManager": "jm", "taskManager": "tm", "service": "orders"}})
+}
+
+fn apache() -> Value {
+    json!({"flinkDeployment": {"name": "orders"}})
 }
 
 fn jar(number: i32) -> Value {
