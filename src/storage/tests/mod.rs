@@ -5,6 +5,7 @@ mod download;
 mod location;
 mod stand_in;
 mod stores;
+mod writes;
 
 use super::{Access, Location, Storage};
 

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 
 const MODIFIED: &str = "Thu, 01 Jan 2026 00:00:00 GMT";
@@ -64,15 +66,19 @@ impl StandIn {
     }
 }
 
-async fn answer(State(contents): State<Arc<Mutex<Contents>>>, request: Request) -> Response {
+async fn answer(
+    State(contents): State<Arc<Mutex<Contents>>>,
+    request: Parts,
+    body: Bytes,
+) -> Response {
     let mut contents = contents.lock().unwrap();
-    let value = |name| request.headers().get(name).map(|value| value.to_str().unwrap().to_owned());
+    let value = |name| request.headers.get(name).map(|value| value.to_str().unwrap().to_owned());
     contents.authorizations.push(value(header::AUTHORIZATION));
     let decode = |text: &str| -> HashMap<String, String> {
         url::form_urlencoded::parse(text.as_bytes()).into_owned().collect()
     };
-    let key = decode(&format!("key={}", &request.uri().path()[1..])).remove("key").unwrap();
-    let query = decode(request.uri().query().unwrap_or_default());
+    let key = decode(&format!("key={}", &request.uri.path()[1..])).remove("key").unwrap();
+    let query = decode(request.uri.query().unwrap_or_default());
     if let Some((status, code)) = contents.refusal {
         return error(status, code);
     }
@@ -81,6 +87,9 @@ async fn answer(State(contents): State<Arc<Mutex<Contents>>>, request: Request) 
     }
     if query.contains_key("list-type") || query.contains_key("comp") {
         return list(&mut contents, &key, &query).into_response();
+    }
+    if request.method == Method::PUT {
+        return put(&mut contents, key, &request, body);
     }
     let Some(object) = contents.objects.get(&key).cloned() else { return error(404, "NoSuchKey") };
     let headers = [(header::ETAG, "\"1\""), (header::LAST_MODIFIED, MODIFIED)];
@@ -93,6 +102,19 @@ async fn answer(State(contents): State<Arc<Mutex<Contents>>>, request: Request) 
     contents.reads.push((key, part.len()));
     let range = [(header::CONTENT_RANGE, format!("bytes {first}-{last}/{}", object.len()))];
     (StatusCode::PARTIAL_CONTENT, headers, range, part).into_response()
+}
+
+fn put(contents: &mut Contents, key: String, request: &Parts, body: Bytes) -> Response {
+    let has = |name, value| request.headers.get(name).is_some_and(|it| it == value);
+    let must_be_new = has("if-none-match", "*") || has("x-goog-if-generation-match", "0");
+    match must_be_new && contents.objects.contains_key(&key) {
+        true if has("x-ms-blob-type", "BlockBlob") => error(409, "BlobAlreadyExists"),
+        true => error(412, "PreconditionFailed"),
+        false => {
+            contents.objects.insert(key, body.into());
+            [(header::ETAG, "\"1\"")].into_response()
+        }
+    }
 }
 
 fn error(status: u16, code: &str) -> Response {

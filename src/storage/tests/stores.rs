@@ -7,6 +7,7 @@ use super::stand_in::StandIn;
 use super::{allow, at, storage};
 use crate::savepoint::Metadata;
 use crate::storage::{Depth, ErrorKind, Storage};
+use crate::upgrade::{Code, Fault};
 
 const SEPARATE_FILES: &str = "1.20.5-mixed-canonical-rocksdb-separate";
 const ROOTS: [&str; 3] = ["s3a://bucket", "gs://bucket", "abfss://bucket@a.dfs.core.windows.net"];
@@ -139,6 +140,16 @@ async fn only_passing_faults_are_unreachable() {
                 assert!(message.contains(code) && !message.contains("SECRET"), "{message}");
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_is_turned_down_says_nothing_against_the_savepoint() {
+    let (server, storage) = serve(SEPARATE_FILES, "sp").await;
+    server.with(|contents| contents.refusal = Some((400, "Throttling")));
+    for root in ROOTS {
+        let error = storage.read_snapshot(&at(root).join("sp"), Depth::Files).await.unwrap_err();
+        assert!(Fault::of_storage(&error, Code::SavepointUnsound).is_of_the_store(), "{error}");
     }
 }
 
