@@ -22,11 +22,13 @@ struct Conversation {
     /// The requests that change a job, each with the jobs' states as they were when it was sent.
     changes: Vec<(String, Vec<String>)>,
     plan: Value,
+    vertex_id: Value,
 }
 
 /// Upgrades the job with `flink` answering, and gives the conversation and the final savepoint.
 fn converse(
     w: &Wired,
+    directory: &str,
     flink: impl Fn(&Exchange) -> Vec<u8> + Send + Sync + 'static,
 ) -> (Conversation, String) {
     let conversation = Arc::new(Mutex::new(Conversation::default()));
@@ -48,10 +50,13 @@ fn converse(
         if kind.ends_with("/plan") {
             noted.plan = body.clone();
         }
+        if kind == "GET /jobs/:id" {
+            noted.vertex_id = body["vertices"][0]["id"].clone();
+        }
         add_fields("", &body, noted.shapes.entry(kind).or_default().entry(status).or_default());
         reply
     });
-    let on_disk = json!({"savepoint": {"directory": w.t.file_uri("savepoints")}});
+    let on_disk = json!({"savepoint": {"directory": w.t.file_uri(directory)}});
     w.api.create(UPGRADE, &edited(&w.spec("v2"), on_disk));
     let status = w.api.expect(UPGRADE, "Succeeded");
     w.api.delete(UPGRADE);
@@ -90,9 +95,10 @@ fn add_fields(path: &str, value: &Value, fields: &mut BTreeSet<String>) {
 }
 
 fn record(w: &Wired) -> (Conversation, Recording) {
-    let (real, savepoint) = converse(w, |exchange| exchange.forward());
+    let (real, savepoint) = converse(w, "savepoints", |exchange| exchange.forward());
     let metadata = std::fs::read(format!("{savepoint}/_metadata")).unwrap();
-    let recording = Recording { plan: real.plan.clone(), metadata };
+    let recording =
+        Recording { plan: real.plan.clone(), vertex_id: real.vertex_id.clone(), metadata };
     (real, recording)
 }
 
@@ -103,7 +109,8 @@ fn the_stand_in_behaves_like_real_flink() {
     let (real, recording) = record(&w);
     let stand_in = StandIn::new(recording);
     stand_in.add_job("", &w.t.name);
-    let (copy, _) = converse(&w, move |exchange| stand_in.answer(exchange.request));
+    let (copy, _) =
+        converse(&w, "other-savepoints", move |exchange| stand_in.answer(exchange.request));
 
     assert_eq!(copy.changes, real.changes);
     assert_eq!(Vec::from_iter(copy.shapes.keys()), Vec::from_iter(real.shapes.keys()));

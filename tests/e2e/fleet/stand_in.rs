@@ -18,6 +18,8 @@ use crate::harness::proxy::Request;
 pub struct Recording {
     /// The reply that holds the probe's report.
     pub plan: Value,
+    /// Of a vertex in that report's graph.
+    pub vertex_id: Value,
     /// A savepoint with all its state inline.
     pub metadata: Vec<u8>,
 }
@@ -84,6 +86,9 @@ impl StandIn {
         let body = match (&*request.method, path) {
             ("GET", ["config"]) => json!({"flink-version": "2.3.0", "refresh-interval": 3000}),
             ("GET", ["jobmanager", "config"]) => json!([{"key": "rest.port", "value": "8081"}]),
+            ("GET", ["overview"]) => {
+                json!({"taskmanagers": 1, "slots-total": 64, "slots-available": 32})
+            }
             ("GET", ["jobs", "overview"]) => {
                 json!({"jobs": Vec::from_iter(cluster.jobs.iter().map(|(id, job)| job.summary(id)))})
             }
@@ -117,7 +122,9 @@ impl StandIn {
     fn route_job(&self, job: &mut Job, request: &Request, path: &[&str]) -> Answer {
         let body = match (&*request.method, path) {
             ("GET", ["status"]) => json!({"status": job.state()}),
-            ("GET", []) => json!({"vertices": [{"id": "0".repeat(32), "name": "Count"}]}),
+            ("GET", []) => {
+                json!({"vertices": [{"id": self.recording.vertex_id, "name": "Count", "parallelism": 1}]})
+            }
             ("GET", ["config"]) => json!({"execution-config": {"restart-strategy": "fixed"}}),
             // As Flink answers until it has fetched them from its TaskManagers.
             ("GET", ["vertices", _, "watermarks"] | ["vertices", _, "subtasks", "metrics"]) => {
