@@ -30,7 +30,9 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
     let checkpoints = view.checkpoints.clone().unwrap_or_default();
     match source(&t, &checkpoints) {
         Source::Savepoint => progress.restored = true,
-        Source::Other(origin) if !progress.restored => return not_restored(t, origin),
+        Source::Other(origin) if !progress.restored || origin == Origin::Empty => {
+            return not_restored(t, origin);
+        }
         Source::Other(_) | Source::NotYetKnown => {}
     }
     let running = view.state == JobState::Running && view.all_tasks_running;
