@@ -29,11 +29,14 @@ pub fn decide(t: Transition, progress: Confirming, observation: Observation) -> 
 fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decision {
     let checkpoints = view.checkpoints.clone().unwrap_or_default();
     match source(&t, &checkpoints) {
-        Source::Savepoint => progress.restored = true,
+        Source::Savepoint if !progress.restored => {
+            progress.restored = true;
+            t.judge_started_run();
+        }
         Source::Other(origin) if !progress.restored || origin == Origin::Empty => {
             return not_restored(t, origin);
         }
-        Source::Other(_) | Source::NotYetKnown => {}
+        Source::Savepoint | Source::Other(_) | Source::NotYetKnown => {}
     }
     let running = view.state == JobState::Running && view.all_tasks_running;
     if view.restarts > progress.restarts || !(running || view.silent) {
@@ -168,6 +171,7 @@ fn failure(t: &Transition, progress: &Confirming, view: &JobView) -> Option<Find
 
 fn confirmed(mut t: Transition) -> Decision {
     t.edit_started_run(|run| run.stage = Stage::Confirmed);
+    t.judge_started_run();
     let (job, path) = (t.attempt.job_id(), t.savepoint_path());
     let (phase, summary) = match (t.attempt.role, t.attempt.purpose) {
         (Role::Old, Purpose::Revert) => (

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-
 use super::report::{self, Conclusion};
 use super::{Decision, Effect, Observation, Transition, accept, choices, claim};
 use crate::api::{Ending, Period, Phase, RecoveryKind, SnapshotRef, Stage, Step};
@@ -65,8 +63,7 @@ impl Transition<'_> {
         };
         let gap = self.attempt.down_since.as_ref().zip(up_since);
         let downtime = gap.map(|(down, up)| Period::between(down.0, up.0));
-        let (now, found) = (self.now, self.attempt.found_job_id().to_owned());
-        self.edit_started_run(|run| run.judged_at = MicroTime(now));
+        let found = self.attempt.found_job_id().to_owned();
         self.line().remove(Stage::Unproven, &found);
         if phase == Phase::Succeeded {
             self.line().forgive(RecoveryKind::CameBackStale);

@@ -27,6 +27,11 @@ pub fn give_up(mut t: Transition, progress: &Confirming, view: Option<&JobView>)
         None => "could not be observed",
     };
     view.inspect(|view| note_end(&mut t, view));
+    if progress.restored
+        && view.is_some_and(|it| it.checkpoints.iter().any(|it| it.restored.is_some()))
+    {
+        t.judge_started_run();
+    }
     let situation = format!("{} (job {}) {state}.", t.subject(), t.attempt.job_id());
     // Whoever stops a job wants it down, and one that finishes has committed all that it had.
     let has_finished = view.is_some_and(|view| view.state == JobState::Finished);

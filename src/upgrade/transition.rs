@@ -106,6 +106,12 @@ impl<'a> Transition<'a> {
         self.line().edit(&job_id, change);
     }
 
+    /// Only for a job that Flink shows as restored. The watch judges whatever comes later.
+    pub fn judge_started_run(&mut self) {
+        let now = MicroTime(self.now);
+        self.edit_started_run(|run| run.judged_at = now);
+    }
+
     pub fn with(mut self, finding: Finding) -> Self {
         self.status.findings.push(finding);
         self
