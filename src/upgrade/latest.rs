@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
+use super::line::is_same_place;
 use super::{Code, Newest};
 use crate::api::{Finding, Line, Period, Run, SnapshotRef};
 
@@ -28,8 +29,7 @@ impl Line {
         // Some stores tell the time in seconds. Of two checkpoints, the longer name is the later.
         found.sort_by_cached_key(|it| {
             let is_final = |run: &Run| {
-                run.final_savepoint()
-                    .is_some_and(|own| super::line::is_same_place(&own.path, &it.path))
+                run.final_savepoint().is_some_and(|own| is_same_place(&own.path, &it.path))
             };
             let rank = (self.writer_of(it), self.runs.iter().any(is_final));
             std::cmp::Reverse((
@@ -46,17 +46,24 @@ impl Line {
     /// The refusal of a snapshot that the job was seen to get past.
     pub fn outdated(&self, snapshot: &SnapshotRef) -> Option<Finding> {
         let writer = self.writer_of(snapshot)?;
+        // A damaged savepoint has no ID, and its stop has committed all the same.
+        let unread_stop = |run: &Run| {
+            let stop = run.final_savepoint().filter(|it| it.checkpoint_id.is_none())?;
+            (!is_same_place(&stop.path, &snapshot.path)).then(|| stop.path.clone())
+        };
         let is_past = |(index, run): &(usize, &Run)| {
             let own = run.checkpoint_id.max(run.final_savepoint().and_then(|it| it.checkpoint_id));
-            own.is_some() && !run.is_emptied() && (*index > writer || own > snapshot.checkpoint_id)
+            let is_later = own.is_some() && (*index > writer || own > snapshot.checkpoint_id);
+            !run.is_emptied() && (is_later || unread_stop(run).is_some())
         };
         let (_, run) = self.runs.iter().enumerate().skip(writer).rfind(is_past)?;
         let message = format!(
-            "The newest snapshot that is left is {}. Job {} went on to checkpoint {}, so it would \
-             repeat all output since.",
+            "The newest snapshot that is left is {}. Job {} went on to {}, so it would repeat all \
+             output since.",
             snapshot.path,
             run.job_id,
-            run.committed_id().unwrap_or_default(),
+            unread_stop(run)
+                .unwrap_or(format!("checkpoint {}", run.committed_id().unwrap_or_default())),
         );
         let fix = "Name a newer snapshot in restoreFrom.path, if there is one.";
         Some(Finding::error(Code::SnapshotOutdated, message).with_fix(fix))
