@@ -358,6 +358,8 @@ impl Beginning<'_> {
                 .filter(|_| attempt.is_restore());
             attempt.cluster.newcomers_after =
                 last.map(|run| run.started_at.clone()).or(attempt.cluster.newcomers_after);
+            // A namesake may be a copy, however long it has run.
+            attempt.cluster.newcomers_after.take_if(|_| !survey.sighting.namesakes.is_empty());
             if steps.contains(&Step::Trial) {
                 line.edit(attempt.found_job_id(), |run| run.add_directory(&attempt.directory));
             }
