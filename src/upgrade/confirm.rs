@@ -34,7 +34,7 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
             t.judge_started_run();
         }
         Source::Other(origin) if !progress.restored || origin == Origin::Empty => {
-            return not_restored(t, origin);
+            return not_restored(t, origin, progress.restored);
         }
         Source::Savepoint | Source::Other(_) | Source::NotYetKnown => {}
     }
@@ -132,10 +132,16 @@ fn is_own(t: &Transition, restored: &SnapshotRef) -> bool {
 }
 
 /// Whatever `onFailure` says: a job without its state does harm while it runs.
-fn not_restored(mut t: Transition, origin: Origin) -> Decision {
+fn not_restored(mut t: Transition, origin: Origin, was_restored: bool) -> Decision {
     let place = if let Origin::Snapshot(it) = &origin { &it.path } else { "no state at all" };
     let message = format!("{} started from {place}, not from {}.", t.subject(), t.savepoint_path());
-    t.edit_started_run(|run| (run.origin, run.loss) = (origin, Some(RecoveryKind::CameBackEmpty)));
+    t.edit_started_run(|run| {
+        run.loss = Some(RecoveryKind::CameBackEmpty);
+        // One that had the savepoint at first may have committed since.
+        if !was_restored {
+            run.origin = origin;
+        }
+    });
     t.with(Finding::error(Code::NotRestored, message))
         .follow(vec![Step::Cancel(Default::default())])
 }

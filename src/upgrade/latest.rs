@@ -46,24 +46,32 @@ impl Line {
     /// The refusal of a snapshot that the job was seen to get past.
     pub fn outdated(&self, snapshot: &SnapshotRef) -> Option<Finding> {
         let writer = self.writer_of(snapshot)?;
-        // A damaged savepoint has no ID, and its stop has committed all the same.
-        let unread_stop = |run: &Run| {
-            let stop = run.final_savepoint().filter(|it| it.checkpoint_id.is_none())?;
-            (!is_same_place(&stop.path, &snapshot.path)).then(|| stop.path.clone())
+        let is_it = |other: &SnapshotRef| is_same_place(&other.path, &snapshot.path);
+        let got_past = |(index, run): (usize, &Run)| {
+            let stop = run.final_savepoint();
+            let is_later = match index == writer {
+                // An ID below that of the run's own start shows a restart that nobody saw.
+                true => run.committed_id() > snapshot.checkpoint_id,
+                false => run.checkpoint_id.or(stop.and_then(|it| it.checkpoint_id)).is_some(),
+            };
+            let how = match stop.filter(|it| it.checkpoint_id.is_none() && !is_it(it)) {
+                _ if run.is_emptied() => run
+                    .restored()
+                    .is_some_and(is_it)
+                    .then(|| "ran on from it before it lost its state".to_owned()),
+                // A damaged savepoint has no ID, and its stop has committed all the same.
+                Some(stop) => Some(format!("went on to {}", stop.path)),
+                None => run
+                    .committed_id()
+                    .filter(|_| is_later)
+                    .map(|id| format!("went on to checkpoint {id}")),
+            };
+            Some(format!("Job {} {}", run.job_id, how?))
         };
-        let is_past = |(index, run): &(usize, &Run)| {
-            let own = run.checkpoint_id.max(run.final_savepoint().and_then(|it| it.checkpoint_id));
-            let is_later = own.is_some() && (*index > writer || own > snapshot.checkpoint_id);
-            !run.is_emptied() && (is_later || unread_stop(run).is_some())
-        };
-        let (_, run) = self.runs.iter().enumerate().skip(writer).rfind(is_past)?;
+        let past = self.runs.iter().enumerate().skip(writer).rev().find_map(got_past)?;
         let message = format!(
-            "The newest snapshot that is left is {}. Job {} went on to {}, so it would repeat all \
-             output since.",
+            "The newest snapshot that is left is {}. {past}, so it would repeat all output since.",
             snapshot.path,
-            run.job_id,
-            unread_stop(run)
-                .unwrap_or(format!("checkpoint {}", run.committed_id().unwrap_or_default())),
         );
         let fix = "Name a newer snapshot in restoreFrom.path, if there is one.";
         Some(Finding::error(Code::SnapshotOutdated, message).with_fix(fix))
