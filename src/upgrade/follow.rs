@@ -127,6 +127,7 @@ pub fn came_back(
             reverted: last.reverted && is_same_job,
             stage: if is_same_job { last.stage } else { Stage::Found },
             namesakes: last.namesakes,
+            directories: if is_same_job { last.directories } else { Vec::new() },
             ..found(job, Origin::Empty)
         });
     }

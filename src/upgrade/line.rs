@@ -219,6 +219,10 @@ impl Run {
     }
 
     pub fn add_snapshot(&mut self, reference: &SnapshotRef, role: SnapshotRole, verified: bool) {
+        // Its IDs began anew, so the job has lost state since it was last judged.
+        if verified && reference.checkpoint_id.is_some_and(|id| Some(id) < self.committed_id()) {
+            return;
+        }
         match self.snapshots.iter_mut().find(|it| it.is(reference)) {
             Some(known) if verified => {
                 (known.reference, known.verified) = (reference.clone(), true)
