@@ -15,3 +15,5 @@ mod tests;
 pub use archive::{Archive, Found, parse};
 pub use outbox::{LineageServer, Outbox};
 pub use record::*;
+#[cfg(test)]
+pub use retention::expired;

@@ -1,309 +1,291 @@
-//! A model check of [`decide`]: every order of controller steps, Flink's own progress and a bounded
-//! number of faults, for one attempt.
+//! A model check of the protocol against the six promises.
 //!
-//! The clock stands still, and time passes by moving the stored instants back.
+//! A scenario is a platform, a story of several attempts, and a bound on the disturbances that may
+//! come between any two requests. `world` and `effects` know the truth and judge by it, `facts`
+//! tells the product what a platform would, and `controller` calls the product as the real one does.
 
-mod pods;
+mod controller;
+mod effects;
+mod facts;
+mod scenarios;
+mod story;
 mod world;
 
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Mutex;
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use pods::{Pods, Standby};
-use serde_json::json;
-use stateright::{Checker, Model, Property};
-use world::{Event, Message, Release, World};
+use controller::{Memory, System};
+use stateright::{Model, Property};
+use story::{Ending, Scenario};
+use world::Event;
 
-use super::{
-    Code, Effect, Fault, FaultKind, JobState, Observation, Question, Resource, StopView, decide,
-    holds_job, question,
-};
-use crate::api::{Finding, OnFailure, Period, Phase, Request, Role, Spec, Status, Step, Verb};
+use super::{Code, Effect, Fault, FaultKind, Observation, Question, question};
+use crate::api::{Finding, Phase, Purpose, Request, Verb};
 
-const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
-const A_WHILE: SignedDuration = SignedDuration::from_secs(200);
-const TOO_LONG: SignedDuration = SignedDuration::from_hours(1);
+/// Seconds. A wait is as long as the first of these after which the controller does something.
+const WAITS: [i64; 3] = [12, 200, 700];
+const LONGEST_HISTORY: u16 = 300;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Promise {
+    NoEmptyStart,
+    RefuseFirst,
+    OneWriter,
+    NoSilentLoss,
+    SameEnding,
+    StateIsTheUsers,
+}
 
 /// A safeguard to take out, by hiding from the protocol what it rests on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Guard {
+    VerifyingFiles,
+    KeepingLosses,
+    Gating,
+    AwaitingTheEnd,
+    Fencing,
+    LookingForCopies,
     WaitingOutTheCache,
     CountingRequests,
-    NoticingLostHistory,
-    AwaitingTheEnd,
-    VerifyingFiles,
-    FencingTheOldPods,
-    HoldingRepeatsBack,
-    ReadingLostCheckpoints,
+    WritingTheLine,
+    SparingWhatIsNeeded,
 }
 
-struct Protocol {
-    faults: u8,
-    without: Option<Guard>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Disturbance {
+    Crash,
+    /// A crash, and an hour without a controller.
+    Outage,
+    RequestIsLost,
+    ReplyIsLost,
+    RequestIsDelayed,
+    NoAnswer,
+    Edit,
+    Abort,
+    Delete,
+    Recreate,
+    World(Event),
 }
 
-#[derive(Clone, Debug)]
-struct State {
-    resource: Arc<Resource>,
-    /// A hash of the resource, which is slow to compute.
-    digest: u64,
-    world: World,
-    /// Decided and stored, and not yet sent.
-    outbox: Option<Message>,
-    /// Sent and given up on, and still on its way.
-    straggler: Option<Message>,
-    faults_left: u8,
-    /// Whether every fault so far was of the kind that must not change the ending.
-    benign: bool,
-    /// Whether every fault so far was that, an edit or a deletion.
-    mild: bool,
-    just_faulted: bool,
+impl Disturbance {
+    /// Whether it must leave every ending as it is.
+    fn is_benign(self) -> bool {
+        use Disturbance::*;
+        matches!(self, Crash | Outage | RequestIsLost | ReplyIsLost | RequestIsDelayed | NoAnswer)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Action {
-    Pass,
-    Send,
+    /// Whatever comes next if nothing gets in the way.
+    GoOn,
     StragglerArrives,
-    Flink(Event),
-    TimePasses,
-    // The faults.
-    Crash,
-    ReplyIsLost,
-    RequestIsDelayed,
-    StaleRead,
-    TargetIsDown,
-    Mishap(Event),
-    LimitRunsOut,
-    Edit,
-    Abort,
-    Delete,
+    /// The owner's next move comes before the watch has had a look.
+    Hurry,
+    Disturb(Disturbance),
+}
+
+/// How many steps have led to a state, which does not make it another.
+#[derive(Clone, Debug)]
+struct Depth(u16);
+
+impl PartialEq for Depth {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Hash for Depth {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+#[derive(Clone, Debug, Hash, PartialEq)]
+struct State {
+    depth: Depth,
+    system: System,
+    moves_made: usize,
+    disturbances: u8,
+    is_benign: bool,
+    may_hurry: bool,
+    is_over: bool,
 }
 
 impl State {
-    fn key(&self) -> impl Hash + PartialEq {
-        let faults = (self.faults_left, self.benign, self.mild);
-        (self.digest, &self.world, &self.outbox, &self.straggler, faults)
+    fn keeps(&self, promise: Promise) -> bool {
+        self.system.world.breach.is_none_or(|(broken, _)| broken != promise)
     }
 
-    fn change(&mut self, edit: impl FnOnce(&mut Resource)) {
-        let mut resource = Resource::clone(&self.resource);
-        edit(&mut resource);
-        // Words and the history steer nothing.
-        let status = &mut resource.status;
-        status.conditions.clear();
-        status.history.clear();
-        status.watch = None;
-        status.attempt.iter_mut().for_each(|attempt| attempt.phases.clear());
-        status
-            .findings
-            .retain(|finding| finding.code == Code::NotRestored.as_ref() || finding.is_error());
-        status.findings.iter_mut().for_each(|f| *f = Finding::error(&f.code, ""));
-        if resource != *self.resource {
-            let mut hasher = std::hash::DefaultHasher::new();
-            let Resource { generation, deleting, status, request, .. } = &resource;
-            (generation, deleting, request.is_some(), serde_json::to_vec(status).unwrap())
-                .hash(&mut hasher);
-            (self.digest, self.resource) = (hasher.finish(), Arc::new(resource));
-        }
-    }
-
-    fn has_ended(&self) -> bool {
-        let status = &self.resource.status;
-        // With no job to be found, a resource waits for good.
-        let nothing_to_do = self.resource.deleting || self.world.active().next().is_none();
-        status.attempt.is_none() && (status.attempts > 0 || nothing_to_do)
+    fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        hasher.finish()
     }
 }
 
-impl Hash for State {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.key().hash(hasher);
-    }
-}
-
-impl PartialEq for State {
-    fn eq(&self, other: &Self) -> bool {
-        self.key() == other.key()
-    }
+struct Protocol {
+    scenario: Scenario,
+    /// Where `GoOn` leads from each state. Stateright's `eventually` overlooks cycles.
+    successors: Mutex<HashMap<u64, u64>>,
 }
 
 impl Protocol {
-    fn observe(&self, state: &mut State) -> Observation {
-        let resource = state.resource.clone();
-        let seen = match question(&resource) {
-            Question::Nothing | Question::Clearance(..) => Observation::Nothing,
-            Question::Survey(..) => state.world.survey(),
-            Question::Step(attempt) => state.world.observe(attempt),
+    fn new(scenario: Scenario) -> Self {
+        Self { scenario, successors: Mutex::default() }
+    }
+
+    fn goes_in_circles(&self) -> bool {
+        let mut successors = self.successors.lock().unwrap();
+        Vec::from_iter(successors.keys().copied()).into_iter().any(|mut state| {
+            let mut path = Vec::new();
+            while let Some(next) = successors.remove(&state) {
+                path.push(std::mem::replace(&mut state, next));
+            }
+            path.contains(&state)
+        })
+    }
+
+    /// What the controller does next, unless that changes nothing.
+    fn work(&self, before: &System) -> Option<System> {
+        let (mut next, scenario) = (before.clone(), &self.scenario);
+        next.step(scenario);
+        next.require_stored_intent();
+        // A request that is only repeated must leave Flink and the clock their turn.
+        let is_repeat = next.memory.outbox.is_some() && before.memory.outbox.is_none() && {
+            let mut after = next.clone();
+            after.step(scenario);
+            after == *before
         };
-        match (self.without, seen) {
-            (Some(Guard::WaitingOutTheCache), Observation::Survey(mut survey)) => {
-                survey.cluster.cache_time = Period::seconds(0);
-                Observation::Survey(survey)
+        if next != *before && !is_repeat {
+            return Some(next);
+        }
+        let mut next = before.clone();
+        if next.stored.status.attempt.is_none() && !next.stored.deleting {
+            next.sweep(scenario);
+            next.look(scenario);
+        }
+        Some(next).filter(|next| next != before)
+    }
+
+    fn go_on(&self, state: &mut State) {
+        let system = &mut state.system;
+        if let Some(next) = self.work(system) {
+            return *system = next;
+        }
+        if system.world.go_on() {
+            return;
+        }
+        // The protocol assumes that a request arrives within three minutes, or never.
+        if let Some(message) = system.straggler.take() {
+            return drop(system.deliver(&message, &self.scenario));
+        }
+        let clock = system.world.clock;
+        for wait in WAITS {
+            system.world.clock = clock + wait;
+            if self.work(system).is_some() {
+                return;
             }
-            (Some(Guard::NoticingLostHistory), Observation::Start { job, .. }) => {
-                Observation::Start { job, remembers: true }
-            }
-            (Some(Guard::AwaitingTheEnd), Observation::Job(mut view))
-                if resource.status.attempt.as_ref().is_some_and(|a| a.step == Step::Cancel) =>
-            {
-                view.state = JobState::Cancelled;
-                Observation::Job(view)
-            }
-            (Some(Guard::VerifyingFiles), Observation::Unsound { .. }) => {
-                world::assessed(("", 10), true)
-            }
-            (Some(Guard::FencingTheOldPods), Observation::Retired(_)) => Observation::Retired(true),
-            (Some(Guard::ReadingLostCheckpoints), Observation::Stop(view)) => {
-                Observation::Stop(StopView { last_checkpoint: Ok(None), ..view })
-            }
-            (_, seen) => seen,
+        }
+        system.world.clock = clock + WAITS[0];
+        judge_at_rest(system);
+        if self.next_move(state).is_none() {
+            state.is_over = true;
+            let is_usual = !state.is_benign || self.scenario.ends_as_told(&state.system);
+            state.system.world.require(is_usual, Promise::SameEnding, "an ending has changed");
         }
     }
 
-    fn store(&self, state: &mut State, observation: Observation) {
-        let mut decision = decide(&state.resource, observation, NOW);
-        if let (Some(Guard::CountingRequests), Some(attempt)) =
-            (self.without, &mut decision.status.attempt)
-        {
-            attempt.progress.unanswered = 0;
+    fn next_move(&self, state: &mut State) -> Option<()> {
+        let (next, _) = self.scenario.moves.get(state.moves_made)?;
+        if state.system.stored.deleting {
+            state.system.recreate();
         }
-        // Holding a repeat back is a second look at the history.
-        let minds_repeats =
-            !matches!(self.without, Some(Guard::HoldingRepeatsBack | Guard::NoticingLostHistory));
-        state.outbox =
-            decision.effect.zip(decision.status.attempt.as_ref()).map(|(effect, attempt)| {
-                Message {
-                    effect,
-                    job: attempt.subject_job_id().to_owned(),
-                    new: attempt.role == Role::New,
-                    to_standby: attempt.uses_standby(),
-                    is_repeat: attempt.progress.unanswered > 1 && minds_repeats,
-                    confirming: attempt.step == Step::Confirm,
-                    savepoint: decision
-                        .status
-                        .savepoint
-                        .as_ref()
-                        .map(|savepoint| savepoint.path.clone()),
-                }
-            });
-        state.change(|resource| resource.status = decision.status);
+        state.moves_made += 1;
+        state.system.play(*next, state.moves_made);
+        Some(())
     }
 
-    fn act(&self, state: &mut State, action: Action) -> Option<()> {
-        let silence = |kind| Fault::new(kind, Finding::error(Code::FlinkUnreachable, "silence"));
-        match action {
-            Action::Pass => {
-                let observation = self.observe(state);
-                self.store(state, observation);
+    fn disturb(&self, system: &mut System, disturbance: Disturbance) -> Option<()> {
+        let silence = |kind| Fault::new(kind, Finding::error(Code::FlinkUnreachable, "Silence."));
+        let attempt = system.stored.status.attempt.as_ref().map(|attempt| attempt.id.clone());
+        match disturbance {
+            Disturbance::Crash => system.memory = Memory::default(),
+            Disturbance::Outage => {
+                (attempt.is_some() && system.straggler.is_none()).then_some(())?;
+                while system.world.go_on() {}
+                (system.memory, system.world.clock) =
+                    (Memory::default(), system.world.clock + 3600);
+                let now = system.world.now();
+                system.change(|resource| resource.attended_since = now);
             }
-            Action::Send => {
-                if let Err(fault) = state.world.receive(&state.outbox.take()?) {
-                    self.store(state, Observation::EffectFailed(fault));
+            Disturbance::RequestIsLost
+            | Disturbance::ReplyIsLost
+            | Disturbance::RequestIsDelayed => {
+                let message = system.memory.outbox.take()?;
+                let lost =
+                    Observation::Failed(message.effect.clone(), silence(FaultKind::Unanswered));
+                match disturbance {
+                    Disturbance::ReplyIsLost => drop(system.deliver(&message, &self.scenario)),
+                    Disturbance::RequestIsDelayed if system.straggler.is_some() => return None,
+                    Disturbance::RequestIsDelayed => system.straggler = Some(message),
+                    _ => {}
                 }
+                system.decide(lost, &self.scenario);
             }
-            Action::ReplyIsLost | Action::RequestIsDelayed => {
-                let message = state.outbox.take()?;
-                match action {
-                    Action::ReplyIsLost => drop(state.world.receive(&message)),
-                    _ => state.straggler = Some(message),
+            Disturbance::NoAnswer => {
+                let resource = system.resource();
+                // A request that meets silence is turned down by design, and can be made again.
+                let asks = match question(&resource) {
+                    Question::Survey { .. } => super::requests::pending(&resource).is_none(),
+                    other => other != Question::Nothing,
+                };
+                (asks && system.memory.outbox.is_none()).then_some(())?;
+                system.decide(Observation::Fault(silence(FaultKind::Transient)), &self.scenario);
+            }
+            Disturbance::Edit => attempt.map(|_| system.edit(|_| {}))?,
+            Disturbance::Abort => {
+                let request = Request { verb: Verb::Abort, token: attempt? };
+                system.change(|resource| resource.request = Some(request));
+            }
+            Disturbance::Delete => attempt.map(|_| system.change(|it| it.deleting = true))?,
+            Disturbance::Recreate => system.recreate(),
+            Disturbance::World(event) => {
+                (!is_a_race(system, event)).then_some(())?;
+                system.world.happen(event)?;
+                if event == Event::JobManagerRestarts && !system.world.platform.has_pods() {
+                    // A submission names an upload, which the next JobManager does not have.
+                    system.straggler.take_if(|it| it.effect == Effect::Start);
                 }
-                self.store(state, Observation::EffectFailed(silence(FaultKind::Unanswered)));
-            }
-            Action::StragglerArrives => drop(state.world.receive(&state.straggler.take()?)),
-            Action::Crash => drop(state.outbox.take()?),
-            // A pass on a status that will be out of date by the time that its effect is sent. Had
-            // it changed the status, its write would fail; otherwise nothing holds the effect back.
-            Action::StaleRead => {
-                let mut rival = state.clone();
-                self.act(&mut rival, Action::Pass);
-                state.straggler = Some(rival.outbox.filter(|_| rival.digest == state.digest)?);
-            }
-            Action::TargetIsDown => {
-                self.store(state, Observation::Fault(silence(FaultKind::Transient)))
-            }
-            Action::Mishap(event @ (Event::JobManagerRestarts | Event::JobManagerFailsOver)) => {
-                // A submission names an upload, which the next JobManager does not have.
-                state
-                    .straggler
-                    .take_if(|it| it.effect == Effect::Start && state.world.pods.is_none());
-                state.world.happen(event);
-            }
-            Action::Flink(event) | Action::Mishap(event) => state.world.happen(event),
-            Action::TimePasses | Action::LimitRunsOut => {
-                state.world.refresh_caches();
-                state.change(|resource| {
-                    let Some(attempt) = &mut resource.status.attempt else { return };
-                    attempt
-                        .progress
-                        .steady_since
-                        .iter_mut()
-                        .for_each(|since| since.0 = NOW - A_WHILE);
-                    if action == Action::LimitRunsOut {
-                        attempt.step_started_at.0 = NOW - TOO_LONG;
-                    }
-                });
-            }
-            Action::Edit => state.change(|resource| resource.generation = 2),
-            Action::Delete => state.change(|resource| resource.deleting = true),
-            Action::Abort => {
-                let token = state.resource.status.attempt.as_ref()?.id.clone();
-                state.change(|resource| {
-                    resource.request = Some(Request { verb: Verb::Abort, token })
-                });
             }
         }
         Some(())
     }
-
-    fn fault_free(state: &State) -> Vec<Action> {
-        let mut actions =
-            Vec::from_iter(state.straggler.as_ref().map(|_| Action::StragglerArrives));
-        actions.extend(state.world.progress().into_iter().map(Action::Flink));
-        match &state.outbox {
-            Some(_) => actions.push(Action::Send),
-            None if !state.has_ended() => actions.push(Action::Pass),
-            None => {}
-        }
-        // What the protocol assumes: a request that has been overtaken arrives within three minutes.
-        actions.extend(state.straggler.is_none().then_some(Action::TimePasses));
-        actions
-    }
-
-    /// Runs on fairly and without faults. Limits run out only when nothing else can happen.
-    fn settle(&self, mut state: State) -> Option<State> {
-        for _ in 0..100 {
-            if state.has_ended() {
-                return Some(state);
-            }
-            let before = state.clone();
-            for action in Self::fault_free(&state) {
-                self.act(&mut state, action);
-            }
-            self.act(&mut state, Action::Send);
-            if state == before {
-                self.act(&mut state, Action::LimitRunsOut);
-            }
-        }
-        None
-    }
 }
 
-/// The ending that an attempt has without faults, where that does not depend on timing.
-fn ends_as_usual(state: &State) -> bool {
-    let rolls_back =
-        state.resource.spec.as_ref().is_ok_and(|s| s.on_failure == OnFailure::Rollback);
-    let running: Vec<_> = state.world.active().map(|job| job.new).collect();
-    let ending = (state.resource.status.phase, &running[..]);
-    match state.world.release {
-        Release::Works => ending == (Some(Phase::Succeeded), &[true]),
-        Release::FailsTheGate => ending == (Some(Phase::Refused), &[false]),
-        Release::StartsEmpty => ending.0 == Some(Phase::Failed) && running.is_empty(),
-        Release::Limps => true,
-        _ if rolls_back => ending == (Some(Phase::RolledBack), &[false]),
-        _ => ending.0 == Some(Phase::Failed),
-    }
+/// Whether the event would fall between our last look and the request that rests on it, where no
+/// controller could take it into account.
+fn is_a_race(system: &System, event: Event) -> bool {
+    let mut under_way = system.memory.outbox.iter().chain(&system.straggler);
+    under_way.any(|message| match (&message.effect, event) {
+        (Effect::Start, Event::CopyStarts | Event::NamesakeStarts) => true,
+        (Effect::Stop, Event::RestartsEmpty) => true,
+        (Effect::Stop, Event::JobManagerRestarts) => system.world.platform.has_pods(),
+        _ => false,
+    })
+}
+
+/// Once nothing happens any more, whatever the time.
+fn judge_at_rest(System { world, stored, .. }: &mut System) {
+    let status = &stored.status;
+    world.require(status.attempt.is_none(), Promise::SameEnding, "an attempt never ends");
+    let is_ready = !stored.deleting && status.conditions.iter().any(|ready| ready.status == "True");
+    let followed = status.job_id.as_ref().and_then(|id| world.find(id)).map(|it| &world.jobs[it]);
+    let is_empty = followed.is_some_and(|job| job.writes() && !job.has_state);
+    world.require(
+        !(is_ready && is_empty),
+        Promise::NoSilentLoss,
+        "a job without its state is Ready",
+    );
 }
 
 impl Model for Protocol {
@@ -311,188 +293,129 @@ impl Model for Protocol {
     type Action = Action;
 
     fn init_states(&self) -> Vec<State> {
-        use Release::*;
-        let releases =
-            [Works, FailsTheGate, FailsTheFinalGate, IsRejected, StartsEmpty, CrashLoops, Limps];
-        let cases =
-            releases.map(|release| (release, "Rollback")).into_iter().chain([(CrashLoops, "Hold")]);
-        let with_standby = [Works, FailsTheFinalGate, StartsEmpty, CrashLoops, Limps];
-        let with_pods =
-            with_standby.map(|release| (release, true)).into_iter().chain([(Works, false)]);
-        let cases = cases.map(|(release, on_failure)| (release, on_failure, None)).chain(
-            with_pods.map(|(release, has_room)| (release, "Rollback", Some(Pods::new(has_room)))),
-        );
-        let state = |(digest, (release, on_failure, pods)): (u64, (_, _, Option<Pods>))| {
-            let target = match pods {
-                None => json!({"session": {"service": "flink", "jobName": "orders"}}),
-                Some(_) => {
-                    json!({"application": {"jobManager": "", "taskManager": "", "service": ""}})
-                }
-            };
-            let spec: Spec = serde_json::from_value(json!({
-                "target": target,
-                "from": {"jar": "s3://jars/1.jar"},
-                "to": {"jar": "s3://jars/2.jar"},
-                "confirm": {"maxRestarts": 0},
-                "onFailure": on_failure,
-            }))
-            .unwrap();
-            let resource = Resource {
-                namespace: "shop".into(),
-                name: "orders".into(),
-                uid: "uid".into(),
-                generation: 1,
-                deleting: false,
-                labels: Default::default(),
-                spec: Ok(spec),
-                status: Status::default(),
-                request: None,
-                attended_since: Timestamp::UNIX_EPOCH,
-            };
-            State {
-                resource: Arc::new(resource),
-                digest,
-                world: World::new(release, pods),
-                outbox: None,
-                straggler: None,
-                faults_left: self.faults,
-                benign: true,
-                mild: true,
-                just_faulted: true,
-            }
-        };
-        (0..).zip(cases).map(state).collect()
+        vec![State {
+            system: self.scenario.system(),
+            depth: Depth(0),
+            moves_made: 0,
+            disturbances: 0,
+            is_benign: true,
+            may_hurry: false,
+            is_over: false,
+        }]
     }
 
     fn actions(&self, state: &State, actions: &mut Vec<Action>) {
-        actions.extend(Self::fault_free(state));
-        if state.faults_left == 0 || state.has_ended() {
+        let system = &state.system;
+        if state.is_over || system.world.breach.is_some() {
             return;
         }
-        actions.extend([
-            Action::Crash,
-            Action::ReplyIsLost,
-            Action::Edit,
-            Action::Abort,
-            Action::Delete,
-        ]);
-        actions.extend(state.world.mishaps().into_iter().map(Action::Mishap));
-        if state.straggler.is_none() {
-            actions.extend([Action::RequestIsDelayed, Action::LimitRunsOut]);
-            actions.extend(state.outbox.is_none().then_some(Action::StaleRead));
+        actions.push(Action::GoOn);
+        actions.extend(system.straggler.as_ref().map(|_| Action::StragglerArrives));
+        actions.extend(state.may_hurry.then_some(Action::Hurry));
+        if state.disturbances < self.scenario.most {
+            // What befalls a job before it has a line is a past that nobody could know of.
+            let possible = |it: &&Disturbance| it.is_benign() || system.bucket.is_some();
+            let disturbances = self.scenario.disturbances.iter().filter(possible);
+            actions.extend(disturbances.copied().map(Action::Disturb));
         }
-        actions.extend(state.outbox.is_none().then_some(Action::TargetIsDown));
     }
 
     fn next_state(&self, before: &State, action: Action) -> Option<State> {
-        let mut state = before.clone();
-        self.act(&mut state, action)?;
-        if state == *before {
-            return None;
+        let mut state =
+            State { may_hurry: false, depth: Depth(before.depth.0 + 1), ..before.clone() };
+        let system = &mut state.system;
+        system.world.require(state.depth.0 < LONGEST_HISTORY, Promise::SameEnding, "it never ends");
+        match action {
+            Action::GoOn => {
+                self.go_on(&mut state);
+                self.successors.lock().unwrap().insert(before.digest(), state.digest());
+            }
+            Action::StragglerArrives => {
+                let message = system.straggler.take()?;
+                system.deliver(&message, &self.scenario);
+            }
+            Action::Hurry => self.next_move(&mut state)?,
+            Action::Disturb(disturbance) => {
+                self.disturb(system, disturbance).filter(|()| *system != before.system)?;
+                system.require_stored_intent();
+                state.may_hurry = matches!(disturbance, Disturbance::World(_))
+                    && question(&system.stored) == Question::Nothing
+                    && system.stored.status.attempt.is_none();
+                state.disturbances += 1;
+                state.is_benign &= disturbance.is_benign();
+            }
         }
-        state.just_faulted = !Self::fault_free(before).contains(&action);
-        if state.just_faulted {
-            state.faults_left -= 1;
-            let is_benign = matches!(
-                action,
-                Action::Crash
-                    | Action::ReplyIsLost
-                    | Action::RequestIsDelayed
-                    | Action::StaleRead
-                    | Action::TargetIsDown
-            );
-            state.benign &= is_benign;
-            state.mild &= is_benign || matches!(action, Action::Edit | Action::Delete);
-        }
+        // A write to Kubernetes names the version that it was made for.
+        let is_outdated = state.system.world.pods != before.system.world.pods;
+        state.system.straggler.take_if(|it| is_outdated && it.is_to_kubernetes());
         Some(state)
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        vec![
-            Property::always("every start is safe", |_, state: &State| {
-                state.world.breach.is_none()
+        use {Phase::*, Promise::*, Purpose::*};
+        macro_rules! reached {
+            ($($ending:expr),* $(,)?) => {[$(
+                Property::sometimes(stringify!($ending), |_, state: &State| {
+                    use Ending::*;
+                    state.system.endings.last() == Some(&$ending)
+                })
+            ),*]};
+        }
+        let promises = [
+            Property::always("No empty start", |_, state: &State| state.keeps(NoEmptyStart)),
+            Property::always("Refuse first", |_, state: &State| {
+                let System { world, refused, .. } = &state.system;
+                let has_ended_a_job = |id| {
+                    let mut ended = world.jobs.iter().filter(|job| job.has_ended());
+                    ended.any(|job| job.ended_for.as_ref() == Some(id))
+                };
+                state.keeps(RefuseFirst) && !refused.iter().any(has_ended_a_job)
             }),
-            Property::always("a refusal leaves the job alone", |_, state: &State| {
-                state.resource.status.phase != Some(Phase::Refused)
-                    || state.world.jobs[0].state != JobState::Finished
+            Property::always("One writer", |_, state: &State| state.keeps(OneWriter)),
+            Property::always("No silent loss", |_, state: &State| state.keeps(NoSilentLoss)),
+            Property::always("Any crash, same ending", |_, state: &State| state.keeps(SameEnding)),
+            Property::always("The state is the user's", |_, state: &State| {
+                state.keeps(StateIsTheUsers)
             }),
-            Property::always("a job that started empty is no success", |_, state: &State| {
-                state.world.release != Release::StartsEmpty
-                    || state.resource.status.phase != Some(Phase::Succeeded)
+        ];
+        let endings = reached![
+            Of(Adopt, Succeeded),
+            Of(Upgrade, Succeeded),
+            Of(Upgrade, Checked),
+            Of(Upgrade, Refused),
+            Of(Upgrade, RolledBack),
+            Of(Upgrade, Failed),
+            Of(Restore, Succeeded),
+            Of(Restore, Refused),
+            Of(Restore, Failed),
+            OfLatest(Succeeded),
+            OfLatest(Refused),
+            OfLatest(Failed),
+            Of(Suspend, Suspended),
+            Of(Suspend, Refused),
+            Of(Suspend, Failed),
+            Of(Resume, Succeeded),
+            Of(Resume, RolledBack),
+            Of(Resume, Failed),
+            Of(Revert, RolledBack),
+            Of(Revert, Refused),
+            Of(Revert, Failed),
+            SavepointTaken,
+            Of(Savepoint, Failed),
+            AtOnce(Succeeded),
+            AtOnce(Refused),
+        ];
+        let between_attempts = [
+            Property::sometimes("The watch raises an alarm", |_, state: &State| {
+                let status = &state.system.stored.status;
+                status.phase == Some(Succeeded) && status.watch.iter().any(|it| it.alarm.is_some())
             }),
-            Property::always("a success leaves no pod without an owner", |_, state: &State| {
-                state.resource.status.phase != Some(Phase::Succeeded)
-                    || state.world.standby() != Standby::Released
+            Property::sometimes("Retention deletes a final savepoint", |_, state: &State| {
+                let world = &state.system.world;
+                let mut origins = world.jobs.iter().filter_map(|job| job.origin.as_ref());
+                origins.any(|it| it.path.contains("/stop/") && !world.store.contains(it))
             }),
-            Property::always("a crash does not change the ending", |_, state: &State| {
-                !(state.benign && state.has_ended()) || ends_as_usual(state)
-            }),
-            Property::always("an edit or a deletion leaves no job down", |_, state: &State| {
-                let (phase, old) = (state.resource.status.phase, state.world.jobs[0].state);
-                let was_spared = phase != Some(Phase::Failed) && old == JobState::Running;
-                !(state.mild && state.has_ended()) || ends_as_usual(state) || was_spared
-            }),
-            Property::always("the finalizer is on while the job is down", |_, state: &State| {
-                let status = &state.resource.status;
-                !state.mild
-                    || status.attempt.is_none()
-                    || state.world.jobs[0].state == JobState::Running
-                    || holds_job(status)
-            }),
-            Property::always(
-                "once faults stop, the attempt ends",
-                |model: &Self, state: &State| {
-                    !state.just_faulted || model.settle(state.clone()).is_some()
-                },
-            ),
-        ]
-    }
-}
-
-#[test]
-fn the_promises_hold_under_faults() {
-    let faults = std::env::var("SAVEGATE_MODEL_FAULTS").map_or(2, |text| text.parse().unwrap());
-    let checker = Protocol { faults, without: None }
-        .checker()
-        .threads(2)
-        .finish_when(stateright::HasDiscoveries::Any)
-        .spawn_bfs()
-        .join();
-    println!("{} states with up to {faults} faults", checker.unique_state_count());
-    let broken: Vec<_> = checker
-        .discoveries()
-        .into_iter()
-        .map(|(name, path)| {
-            let world = path.last_state().world.clone();
-            format!(
-                "{name}: {:?} {:?} after {:?}",
-                world.release,
-                world.breach,
-                path.into_actions()
-            )
-        })
-        .collect();
-    assert!(broken.is_empty(), "{}", broken.join("\n"));
-}
-
-#[test]
-fn the_check_fails_when_a_guard_is_taken_out() {
-    for (guard, faults, breach) in [
-        (Guard::WaitingOutTheCache, 0, "a job started from before a commit"),
-        (Guard::AwaitingTheEnd, 0, "two versions ran at once"),
-        (Guard::VerifyingFiles, 1, "a job started without a verified savepoint"),
-        (Guard::FencingTheOldPods, 1, "two versions ran at once"),
-        (Guard::NoticingLostHistory, 1, "a job was submitted twice"),
-        (Guard::CountingRequests, 1, "a job was submitted twice"),
-        (Guard::HoldingRepeatsBack, 2, "a job was submitted twice"),
-        (Guard::ReadingLostCheckpoints, 2, "a job started from before a commit"),
-    ] {
-        let unsafe_start = stateright::HasDiscoveries::AllOf(["every start is safe"].into());
-        let model = Protocol { faults, without: Some(guard) };
-        let checker = model.checker().finish_when(unsafe_start).spawn_bfs().join();
-        let found = checker
-            .discovery("every start is safe")
-            .and_then(|path| path.last_state().world.breach);
-        assert_eq!(found, Some(breach), "without {guard:?}");
+        ];
+        promises.into_iter().chain(endings).chain(between_attempts).collect()
     }
 }

@@ -1,427 +1,447 @@
-//! A Flink cluster, reduced to what the promises are about. It keeps the record of any breach.
+//! What is really so: the jobs, the snapshots, and which of them hold the job's state.
 
-use super::pods::{Pods, Standby};
-use crate::api::{Attempt, Cluster, Finding, Period, SavepointFormat, SnapshotRef, Step};
-use crate::upgrade::{
-    Assessment, Checkpoints, Code, Effect, Fault, FoundJob, JobState, JobView, Observation,
-    Operation, Readiness, Revival, StopView, Survey,
-};
+use std::sync::Arc;
 
-const TRIAL: (&str, i64) = ("s3://state/trial", 5);
-const FINAL: (&str, i64) = ("s3://state/final", 10);
-const FIRST_JOB: &str = "first";
+use super::Promise;
+use crate::api::{Line, Version};
+use crate::upgrade::{JobState, is_below};
 
-/// What the new version does. The old one works.
+pub const CHECKPOINTS: &str = "s3://state/checkpoints";
+pub const FIRST_JOB: &str = "first";
+const BY_HAND: &str = "by-hand";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Platform {
+    SessionByName,
+    SessionById,
+    Application,
+    Standby,
+    Apache,
+}
+
+impl Platform {
+    pub fn has_pods(self) -> bool {
+        matches!(self, Self::Application | Self::Standby)
+    }
+}
+
+/// A version, named by what it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Release {
-    Works,
+    First,
+    Second,
+    Third,
     FailsTheGate,
     FailsTheFinalGate,
     IsRejected,
     StartsEmpty,
     CrashLoops,
-    /// It also checkpoints now and then.
-    Limps,
+}
+
+impl Release {
+    const ALL: [Self; 8] = {
+        use Release::*;
+        [First, Second, Third, FailsTheGate, FailsTheFinalGate, IsRejected, StartsEmpty, CrashLoops]
+    };
+
+    pub fn version(self) -> Version {
+        Version { parallelism: Some(self as i32), ..Version::default() }
+    }
+
+    pub fn of(version: &Version) -> Self {
+        Self::ALL[version.parallelism.unwrap_or(0) as usize]
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Snapshot {
+    pub path: String,
+    pub id: i64,
+    pub at: i64,
+    pub has_state: bool,
+    pub is_savepoint: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Job {
-    id: String,
-    pub new: bool,
-    pub state: JobState,
-    cancelling: bool,
-    committed: bool,
-    /// Whether the REST cache has caught up with `committed`.
-    commit_visible: bool,
-    /// Whether the JobManager that saw it commit has been replaced.
-    recovered: bool,
-    restarts: i32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Trigger {
-    Unknown,
-    InProgress,
-    Completed,
+pub enum Progress {
+    Asked { directory: String },
+    Written(Arc<Snapshot>),
+    Completed(Arc<Snapshot>),
     Failed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct World {
+pub struct Job {
+    pub id: String,
     pub release: Release,
-    pub jobs: Vec<Job>,
-    /// `None` is a session cluster.
-    pub pods: Option<Pods>,
-    trial: Trigger,
-    stop: Trigger,
-    written: bool,
-    damaged: bool,
-    /// Whether the old job committed more after the stop's savepoint was written.
-    overtaken: bool,
-    verified: bool,
-    pub breach: Option<&'static str>,
-}
-
-/// A request as Flink receives it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Message {
-    pub effect: Effect,
-    pub job: String,
-    pub new: bool,
-    pub savepoint: Option<String>,
-    pub to_standby: bool,
-    pub confirming: bool,
-    pub is_repeat: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Event {
-    TrialCompletes,
-    StopWrites,
-    StopFinishes,
-    Checkpoints(usize),
-    Restarts(usize),
-    CancelFinishes(usize),
-    StopFails,
-    JobFailsWhileStopping,
-    SavepointIsDamaged,
-    JobManagerRestarts,
-    JobManagerFailsOver,
-    StandbyIsUp,
-    StandbyIsLost,
-    OldVersionRevives,
+    pub state: JobState,
+    pub has_state: bool,
+    /// It shares nothing but the name with the job.
+    pub is_stranger: bool,
+    pub has_workers: bool,
+    pub started_at: i64,
+    pub changed_at: i64,
+    /// What it was submitted with.
+    pub origin: Option<Arc<Snapshot>>,
+    pub restored: Option<(Arc<Snapshot>, i64)>,
+    pub checkpoint: Option<Arc<Snapshot>>,
+    pub savepoint: Option<Arc<Snapshot>>,
+    pub last_id: i64,
+    pub failures: Vec<i64>,
+    /// By their trigger IDs.
+    pub operations: Vec<(String, Progress)>,
+    pub is_cancelling: bool,
+    /// The attempt that has asked for its end.
+    pub ended_for: Option<String>,
+    /// Whether its JobManager has restarted while it had TaskManagers.
+    pub lost_its_history: bool,
 }
 
 impl Job {
-    fn started(id: &str, new: bool) -> Self {
-        Self {
-            id: id.to_owned(),
-            new,
-            state: JobState::Running,
-            cancelling: false,
-            committed: false,
-            commit_visible: false,
-            recovered: false,
-            restarts: 0,
-        }
+    pub fn writes(&self) -> bool {
+        self.state.is_active() && self.has_workers
+    }
+
+    pub fn runs(&self) -> bool {
+        self.state == JobState::Running && self.has_workers
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, JobState::Finished | JobState::Cancelled)
+    }
+
+    pub fn stop_under_way(&self) -> Option<usize> {
+        let is_open = |it: &Progress| matches!(it, Progress::Asked { .. } | Progress::Written(_));
+        self.operations.iter().position(|(_, progress)| is_open(progress))
     }
 }
 
-fn snapshot((path, id): (&str, i64)) -> SnapshotRef {
-    SnapshotRef { checkpoint_id: Some(id), ..SnapshotRef::at(path.to_owned(), None) }
+/// An application cluster's Deployments.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Pods {
+    pub job_manager: bool,
+    pub task_managers: bool,
+    /// The job ID for which a standby waits.
+    pub standby: Option<String>,
+    /// Whether the last job runs in a standby's pods still.
+    pub lack_owners: bool,
+}
+
+/// What Apache's operator has been asked to start.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Order {
+    /// The ID that Savegate had in mind, which the operator ignores.
+    pub wanted_id: String,
+    pub release: Release,
+    pub path: String,
+    pub is_named: bool,
+    pub job: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct World {
+    pub platform: Platform,
+    /// Seconds. Only events and waits move it, so that orders which do not matter meet again.
+    pub clock: i64,
+    pub jobs: Vec<Job>,
+    pub store: Vec<Arc<Snapshot>>,
+    pub damaged: Option<String>,
+    pub retains_checkpoints: bool,
+    /// The snapshot that Savegate has read whole since it last started a job.
+    pub verified: Option<String>,
+    /// When the job last committed output. A start from before then repeats it.
+    pub committed_at: i64,
+    pub job_manager_starts: i32,
+    /// The release in the target's own spec, and the one before.
+    pub deployed: [Release; 2],
+    pub pods: Pods,
+    pub order: Option<Order>,
+    pub edits_by_others: i32,
+    pub breach: Option<(Promise, &'static str)>,
+}
+
+/// What people and Flink do of their own accord.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Event {
+    /// From the newest savepoint.
+    CopyStarts,
+    NamesakeStarts,
+    IsCancelled,
+    Checkpoints,
+    Recovers,
+    KeepsFailing,
+    RestartsEmpty,
+    JobManagerRestarts,
+    StopFails,
+    SavepointIsDamaged,
+    StandbyIsLost,
 }
 
 impl World {
-    pub fn new(release: Release, pods: Option<Pods>) -> Self {
-        Self {
-            release,
-            pods,
-            jobs: vec![Job::started(FIRST_JOB, false)],
-            trial: Trigger::Unknown,
-            stop: Trigger::Unknown,
-            written: false,
-            damaged: false,
-            overtaken: false,
-            verified: false,
+    pub fn new(platform: Platform, retains_checkpoints: bool) -> Self {
+        let has_pods = platform.has_pods();
+        let mut world = Self {
+            platform,
+            clock: 0,
+            jobs: Vec::new(),
+            store: Vec::new(),
+            damaged: None,
+            retains_checkpoints,
+            verified: None,
+            committed_at: 0,
+            job_manager_starts: 0,
+            deployed: [Release::First; 2],
+            pods: Pods { job_manager: has_pods, task_managers: has_pods, ..Pods::default() },
+            order: None,
+            edits_by_others: 0,
             breach: None,
-        }
-    }
-
-    pub fn active(&self) -> impl Iterator<Item = &Job> {
-        self.jobs.iter().filter(|job| job.state.is_active())
-    }
-
-    /// What happens by itself, sooner or later.
-    pub fn progress(&self) -> Vec<Event> {
-        let mut events = Vec::from_iter(self.pods.as_ref().and_then(Pods::progress));
-        events.extend((self.trial == Trigger::InProgress).then_some(Event::TrialCompletes));
-        if self.stop == Trigger::InProgress {
-            events.push(if self.written { Event::StopFinishes } else { Event::StopWrites });
-        }
-        for (index, job) in self.jobs.iter().enumerate().filter(|(_, job)| job.state.is_active()) {
-            let behaviour = if job.new { self.release } else { Release::Works };
-            let crashes = matches!(behaviour, Release::CrashLoops | Release::Limps);
-            events.extend(job.cancelling.then_some(Event::CancelFinishes(index)));
-            events.extend((crashes && job.restarts == 0).then_some(Event::Restarts(index)));
-            let checkpoints = index > 0 && !job.committed && behaviour != Release::CrashLoops;
-            events.extend(checkpoints.then_some(Event::Checkpoints(index)));
-        }
-        events
-    }
-
-    pub fn mishaps(&self) -> Vec<Event> {
-        let stopping = self.stop == Trigger::InProgress;
-        [
-            (stopping, Event::StopFails),
-            (stopping, Event::JobFailsWhileStopping),
-            (self.written && !self.verified && !self.damaged, Event::SavepointIsDamaged),
-            (true, Event::JobManagerRestarts),
-            (true, Event::JobManagerFailsOver),
-        ]
-        .into_iter()
-        .chain(self.pods.iter().flat_map(Pods::mishaps))
-        .filter_map(|(possible, event)| possible.then_some(event))
-        .collect()
-    }
-
-    pub fn happen(&mut self, event: Event) {
-        match event {
-            Event::TrialCompletes => self.trial = Trigger::Completed,
-            Event::StopWrites => (self.written, self.overtaken) = (true, false),
-            Event::StopFinishes => self.end_stop(Trigger::Completed, JobState::Finished),
-            Event::JobFailsWhileStopping => self.end_stop(Trigger::Failed, JobState::Failed),
-            Event::StopFails => self.end_stop(Trigger::Failed, JobState::Running),
-            Event::Checkpoints(job) => self.jobs[job].committed = true,
-            Event::Restarts(job) => self.jobs[job].restarts = 1,
-            Event::CancelFinishes(job) => self.jobs[job].state = JobState::Cancelled,
-            Event::SavepointIsDamaged => self.damaged = true,
-            Event::StandbyIsUp => self.pods.iter_mut().for_each(|it| it.standby = Standby::Waiting),
-            Event::StandbyIsLost => {
-                let had_job = self.standby() == Standby::Released;
-                self.pods.iter_mut().for_each(|it| it.standby = Standby::Absent);
-                self.jobs
-                    .iter_mut()
-                    .filter(|it| it.new && had_job)
-                    .for_each(|it| it.state = JobState::Missing);
-            }
-            Event::OldVersionRevives => {
-                let other = self.jobs[1..].iter().find(|job| job.state.is_active());
-                let clash = other.map(|_| "two versions ran at once");
-                self.breach = self.breach.or(clash);
-                self.jobs[0].state = JobState::Running;
-            }
-            Event::JobManagerRestarts | Event::JobManagerFailsOver => {
-                (self.trial, self.stop) = (Trigger::Unknown, Trigger::Unknown);
-                for job in &mut self.jobs {
-                    if event == Event::JobManagerRestarts || !job.state.is_active() {
-                        job.state = JobState::Missing;
-                    }
-                    (job.recovered, job.cancelling) = (job.committed, false);
-                }
-            }
-        }
-    }
-
-    fn end_stop(&mut self, outcome: Trigger, state: JobState) {
-        (self.stop, self.jobs[0].state) = (outcome, state);
-        self.overtaken = self.written && state.is_active();
-    }
-
-    pub fn refresh_caches(&mut self) {
-        self.jobs.iter_mut().for_each(|job| job.commit_visible = job.committed);
-    }
-
-    pub fn receive(&mut self, message: &Message) -> Result<(), Fault> {
-        let known = self.jobs.iter().position(|job| job.id == message.job);
-        let state = known.map_or(JobState::Missing, |index| self.jobs[index].state);
-        let reject = |why: &str| Err(Fault::permanent(Code::FlinkRejected, why, ""));
-        if let Some(pods) = &mut self.pods {
-            if message.effect == Effect::Retire {
-                (pods.may_revive, pods.retired) = (false, true);
-                self.jobs[0].state = JobState::Finished;
-                return Ok(());
-            }
-            // A late stop of a revived job writes a savepoint of its own, and leaves ours as it is.
-            if message.effect == Effect::Stop && pods.may_revive {
-                return Ok(());
-            }
-            let is_release = message.effect == Effect::Start && message.to_standby;
-            if is_release || matches!(message.effect, Effect::Standby | Effect::Dismiss) {
-                if pods.receive(message)? {
-                    self.start(message, known.is_some());
-                }
-                return Ok(());
-            }
-            if message.effect == Effect::Start {
-                if known.is_none() {
-                    self.start(message, false);
-                }
-                return Ok(());
-            }
-        }
-        match (&message.effect, known) {
-            (Effect::Start, _) if state != JobState::Missing => return reject("duplicate job"),
-            (Effect::Start, _) if message.is_repeat && self.jobs[0].state == JobState::Missing => {
-                return Err(Fault::transient(Code::HistoryLost, "the cluster has lost its jobs"));
-            }
-            (Effect::Start, _) if message.new && self.release == Release::IsRejected => {
-                return reject("main() threw");
-            }
-            (Effect::Start, _) => self.start(message, known.is_some()),
-            _ if !state.is_active() => return reject("no such job"),
-            (Effect::TrialSavepoint, _) if self.trial == Trigger::Unknown => {
-                self.trial = Trigger::InProgress;
-            }
-            (Effect::Stop, _) if self.stop == Trigger::Unknown => {
-                (self.stop, self.written) = (Trigger::InProgress, false);
-            }
-            (Effect::Cancel, Some(index)) => self.jobs[index].cancelling = true,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn start(&mut self, message: &Message, ran_before: bool) {
-        self.breach = self.breach.or(self.judge_start(message, ran_before));
-        self.jobs.push(Job::started(&message.job, message.new));
-    }
-
-    fn judge_start(&self, message: &Message, ran_before: bool) -> Option<&'static str> {
-        let from_final = message.savepoint.as_deref() == Some(FINAL.0) && self.written;
-        let passed = !message.new || self.release != Release::FailsTheFinalGate;
-        if ran_before {
-            Some("a job was submitted twice")
-        } else if self.active().next().is_some() {
-            Some("two versions ran at once")
-        } else if !(from_final && self.verified && passed) || self.damaged {
-            Some("a job started without a verified savepoint")
-        } else if self.overtaken || self.jobs.iter().any(|job| job.committed) {
-            Some("a job started from before a commit")
-        } else {
-            None
-        }
-    }
-
-    pub fn survey(&self) -> Observation {
-        let job = self.active().next().map(|job| FoundJob {
-            id: job.id.clone(),
-            name: "orders".to_owned(),
-            running: true,
-            failing: false,
-        });
-        Observation::Survey(Survey {
-            cluster: Cluster {
-                flink_version: "2.3.0".to_owned(),
-                state_backend: String::new(),
-                checkpoint_directory: None,
-                jobmanager_instance: None,
-                cache_time: Period::seconds(3),
-                workloads: None,
-            },
-            claim: "orders".to_owned(),
-            revision: None,
-            savepoint_directory: Some("s3://state".to_owned()),
-            job: job.ok_or_else(|| "No job runs.".to_owned()),
-            matches_target: None,
-            started_elsewhere: None,
-            busy_with: None,
-            bounds: Vec::new(),
-            latest: None,
-            findings: Vec::new(),
-        })
-    }
-
-    pub fn observe(&mut self, attempt: &Attempt) -> Observation {
-        let job = self.jobs.iter().find(|job| job.id == attempt.subject_job_id()).cloned();
-        let state = job.as_ref().map_or(JobState::Missing, |job| job.state);
-        let operation = |trigger, (path, _): (&str, i64)| match trigger {
-            Trigger::Unknown => Operation::Unknown,
-            Trigger::InProgress => Operation::InProgress,
-            Trigger::Completed => Operation::Completed(path.to_owned()),
-            Trigger::Failed => Operation::Failed("it failed".to_owned()),
         };
-        match attempt.step {
-            Step::Fetch => Observation::Fetched { new: Ok(None), old: Ok(None) },
-            Step::Trial => {
-                Observation::Trial { job: state, operation: operation(self.trial, TRIAL) }
-            }
-            Step::Gate => assessed(TRIAL, self.release != Release::FailsTheGate),
-            Step::Stop => Observation::Stop(StopView {
-                job: state,
-                operation: operation(self.stop, FINAL),
-                written: (self.written && !state.is_active()).then(|| snapshot(FINAL)),
-                last_checkpoint: Ok(self.overtaken.then(|| snapshot(("s3://state/chk-11", 11)))),
-                revivable: self.pods.is_some(),
-                revival: Revival::No,
-            }),
-            Step::Standby => Observation::Standby(self.readiness(true)),
-            Step::Retire => {
-                self.pods.iter_mut().for_each(|pods| pods.may_revive = !pods.retired);
-                Observation::Retired(self.pods.iter().all(|pods| pods.retired))
-            }
-            Step::Verify if self.damaged => Observation::Unsound {
-                finding: Finding::error(Code::SavepointUnsound, "a file is missing"),
-                fallback: Some(snapshot(TRIAL)),
-            },
-            Step::Verify => {
-                self.verified = true;
-                let ungated = crate::upgrade::needs_no_gate(attempt);
-                assessed(FINAL, ungated || self.release != Release::FailsTheFinalGate)
-            }
-            Step::Start if attempt.uses_standby() => {
-                match (self.readiness(false), self.standby()) {
-                    (lost @ Readiness::Failed(_), _) if attempt.progress.unanswered == 0 => {
-                        Observation::Standby(lost)
-                    }
-                    (_, Standby::Released) => {
-                        Observation::Start { job: JobState::Changing, remembers: true }
-                    }
-                    (_, standby) => Observation::Start {
-                        job: JobState::Missing,
-                        remembers: standby != Standby::Absent,
-                    },
-                }
-            }
-            // The workload bears the mark of its start, whatever has become of the job.
-            Step::Start if self.pods.is_some() => Observation::Start {
-                job: if job.is_some() { JobState::Changing } else { JobState::Missing },
-                remembers: true,
-            },
-            Step::Start => {
-                let remembers = self.jobs[0].state != JobState::Missing;
-                Observation::Start { job: state, remembers }
-            }
-            Step::Clear | Step::Confirm | Step::Cancel => Observation::Job(JobView {
-                needs_workers: attempt.uses_standby() && self.standby() == Standby::Released,
-                ..self.view(job, state)
-            }),
-        }
+        let job = world.submit(FIRST_JOB.into(), Release::First, None);
+        (job.has_state, job.last_id) = (true, 10);
+        world.clock += 1000;
+        world.checkpoint(0);
+        world.clock += 5;
+        world
     }
 
-    pub fn standby(&self) -> Standby {
-        self.pods.as_ref().map_or(Standby::Absent, |pods| pods.standby)
+    pub fn require(&mut self, holds: bool, promise: Promise, otherwise: &'static str) {
+        self.breach = self.breach.or((!holds).then_some((promise, otherwise)));
     }
 
-    fn readiness(&self, before_the_stop: bool) -> Readiness {
-        self.pods.as_ref().map_or(Readiness::Missing, |pods| pods.readiness(before_the_stop))
+    fn tick(&mut self) -> i64 {
+        self.clock += 1;
+        self.clock
     }
 
-    fn view(&self, job: Option<Job>, state: JobState) -> JobView {
-        let job = job.filter(|_| state != JobState::Missing);
-        let checkpoints = job.as_ref().map(|job| {
-            let empty = job.new && self.release == Release::StartsEmpty;
-            let own = snapshot((&format!("s3://state/{}/chk", job.id), if empty { 1 } else { 11 }));
-            Checkpoints {
-                periodic: true,
-                restored: if job.recovered {
-                    Some(own.clone())
-                } else {
-                    (!empty).then(|| snapshot(FINAL))
-                },
-                completed: (job.commit_visible && !job.recovered).then_some(own),
-            }
+    /// The job of that ID, if the cluster knows it.
+    pub fn find(&self, id: &str) -> Option<usize> {
+        self.jobs.iter().rposition(|job| job.id == id && job.state != JobState::Missing)
+    }
+
+    pub fn sound(&self, path: &str) -> Option<&Arc<Snapshot>> {
+        self.store.iter().find(|it| it.path == path && self.damaged.as_deref() != Some(path))
+    }
+
+    pub fn newest_savepoint(&self) -> Option<Arc<Snapshot>> {
+        let is_good = |it: &&Arc<Snapshot>| it.has_state && self.sound(&it.path).is_some();
+        self.store.iter().filter(is_good).rfind(|it| it.is_savepoint).cloned()
+    }
+
+    pub fn submit(
+        &mut self,
+        id: String,
+        release: Release,
+        from: Option<Arc<Snapshot>>,
+    ) -> &mut Job {
+        let now = self.tick();
+        let from = from.filter(|_| release != Release::StartsEmpty);
+        self.jobs.push(Job {
+            id,
+            release,
+            state: JobState::Running,
+            has_state: from.as_ref().is_some_and(|it| it.has_state),
+            is_stranger: false,
+            has_workers: true,
+            started_at: now,
+            changed_at: now,
+            restored: from.clone().map(|it| (it, now)),
+            last_id: from.as_ref().map_or(0, |it| it.id),
+            origin: from,
+            checkpoint: None,
+            savepoint: None,
+            failures: Vec::new(),
+            operations: Vec::new(),
+            is_cancelling: false,
+            ended_for: None,
+            lost_its_history: false,
         });
-        JobView {
-            state,
-            name: None,
-            all_tasks_running: state == JobState::Running,
-            restarts: job.map_or(0, |job| job.restarts),
-            trouble: None,
-            checkpoints,
-            revivable: self.pods.is_some(),
-            needs_workers: false,
+        self.jobs.last_mut().unwrap()
+    }
+
+    fn write(&mut self, index: usize, prefix: &str, is_savepoint: bool) -> Arc<Snapshot> {
+        let at = self.tick();
+        let job = &mut self.jobs[index];
+        job.last_id += 1;
+        let (id, has_state) = (job.last_id, job.has_state);
+        let path = format!("{prefix}-{id}");
+        self.store.retain(|it| it.path != path);
+        self.store.push(Arc::new(Snapshot { path, id, at, has_state, is_savepoint }));
+        self.store.last().unwrap().clone()
+    }
+
+    pub fn savepoint(&mut self, index: usize, directory: &str) -> Arc<Snapshot> {
+        let savepoint = self.write(index, &format!("{directory}/savepoint"), true);
+        self.jobs[index].savepoint.insert(savepoint).clone()
+    }
+
+    pub fn checkpoint(&mut self, index: usize) {
+        self.discard_checkpoint(index);
+        let prefix = format!("{CHECKPOINTS}/{}/chk", self.jobs[index].id);
+        let checkpoint = self.write(index, &prefix, false);
+        self.commit(&checkpoint);
+        self.jobs[index].checkpoint = Some(checkpoint);
+    }
+
+    fn commit(&mut self, snapshot: &Snapshot) {
+        if snapshot.has_state {
+            self.committed_at = snapshot.at;
         }
     }
-}
 
-pub fn assessed((_, checkpoint_id): (&str, i64), passes: bool) -> Observation {
-    Observation::Assessed(Assessment {
-        checkpoint_id,
-        size_bytes: 1,
-        findings: Vec::from_iter((!passes).then(|| Finding::error("StateRenamed", "renamed"))),
-        format: SavepointFormat::Native,
-        allow_non_restored_state: false,
-        lacks_timers: false,
-        plan: None,
-    })
+    fn discard_checkpoint(&mut self, index: usize) {
+        let own = &self.jobs[index].checkpoint;
+        self.store.retain(|it| Some(it) != own.as_ref());
+    }
+
+    pub fn end(&mut self, index: usize, state: JobState) {
+        let now = self.tick();
+        if state == JobState::Finished
+            || (state == JobState::Cancelled && !self.retains_checkpoints)
+        {
+            self.discard_checkpoint(index);
+        }
+        self.fail_the_stop(index);
+        let job = &mut self.jobs[index];
+        (job.state, job.changed_at, job.is_cancelling) = (state, now, false);
+    }
+
+    fn fail_the_stop(&mut self, index: usize) -> Option<()> {
+        let job = &mut self.jobs[index];
+        let stop = job.stop_under_way()?;
+        (job.operations[stop].1, job.ended_for) = (Progress::Failed, None);
+        Some(())
+    }
+
+    fn fail(&mut self, index: usize, state: JobState) {
+        let now = self.tick();
+        self.fail_the_stop(index);
+        let job = &mut self.jobs[index];
+        job.failures.push(now);
+        job.restored = job.checkpoint.clone().or(job.origin.clone()).map(|it| (it, now));
+        (job.state, job.changed_at) = (state, now);
+    }
+
+    /// Under the same ID, with no memory of its past.
+    fn resubmit(&mut self, index: usize, from: Option<Arc<Snapshot>>) {
+        let old = self.jobs[index].clone();
+        let has_workers = !self.platform.has_pods() || self.pods.task_managers;
+        self.job_manager_starts += i32::from(self.platform.has_pods());
+        let job = self.submit(old.id, old.release, from);
+        (job.has_workers, job.is_stranger) = (has_workers, old.is_stranger);
+        job.lost_its_history = has_workers || old.lost_its_history;
+        self.jobs.swap_remove(index);
+    }
+
+    /// Lets one thing come to pass that is under way.
+    pub fn go_on(&mut self) -> bool {
+        for index in 0..self.jobs.len() {
+            let job = &self.jobs[index];
+            match job.stop_under_way() {
+                _ if !job.writes() => continue,
+                _ if job.is_cancelling => self.end(index, JobState::Cancelled),
+                Some(stop) => self.go_on_stopping(index, stop),
+                None if job.release == Release::CrashLoops && job.runs() => {
+                    self.fail(index, JobState::Changing)
+                }
+                None => continue,
+            }
+            return true;
+        }
+        self.carry_out_the_order()
+    }
+
+    fn go_on_stopping(&mut self, index: usize, stop: usize) {
+        match self.jobs[index].operations[stop].1.clone() {
+            Progress::Asked { directory } => {
+                let savepoint = self.savepoint(index, &directory);
+                self.jobs[index].operations[stop].1 = Progress::Written(savepoint);
+            }
+            Progress::Written(savepoint) => {
+                self.commit(&savepoint);
+                self.jobs[index].operations[stop].1 = Progress::Completed(savepoint);
+                self.end(index, JobState::Finished);
+            }
+            Progress::Completed(_) | Progress::Failed => {}
+        }
+    }
+
+    /// Gives `None` where the event cannot happen now.
+    pub fn happen(&mut self, event: Event) -> Option<()> {
+        let live = self.jobs.iter().position(|job| job.writes() && !job.is_stranger);
+        let running = live.filter(|index| self.jobs[*index].runs());
+        let last = self.jobs.len() - 1;
+        match event {
+            Event::CopyStarts => self.start_by_hand(live, Some(self.newest_savepoint()?))?,
+            Event::NamesakeStarts => self.start_by_hand(live, None)?,
+            Event::IsCancelled => self.end(live?, JobState::Cancelled),
+            Event::Checkpoints => {
+                self.checkpoint(running.filter(|it| self.jobs[*it].stop_under_way().is_none())?)
+            }
+            Event::Recovers => self.fail(running?, JobState::Running),
+            Event::KeepsFailing => self.fail(running?, JobState::Changing),
+            Event::RestartsEmpty => self.resubmit(live?, None),
+            Event::JobManagerRestarts if self.platform.has_pods() => {
+                self.pods.job_manager.then_some(())?;
+                self.resubmit(last, self.jobs[last].origin.clone());
+            }
+            Event::JobManagerRestarts => {
+                self.job_manager_starts += 1;
+                self.jobs.iter_mut().for_each(|job| job.state = JobState::Missing);
+            }
+            Event::StopFails => self.fail_the_stop(live?)?,
+            Event::SavepointIsDamaged => {
+                let newest = self.store.last().filter(|it| it.is_savepoint)?;
+                let is_read = self.jobs.iter().any(|job| job.started_at > newest.at);
+                // Damage after the last read is beyond any controller.
+                (!is_read && self.verified.as_ref() != Some(&newest.path)).then_some(())?;
+                self.damaged = Some(newest.path.clone());
+            }
+            Event::StandbyIsLost if self.pods.lack_owners => {
+                self.pods = Pods::default();
+                (self.jobs[last].state, self.jobs[last].lost_its_history) =
+                    (JobState::Missing, true);
+            }
+            Event::StandbyIsLost => drop(self.pods.standby.take()?),
+        }
+        Some(())
+    }
+
+    fn start_by_hand(&mut self, live: Option<usize>, from: Option<Arc<Snapshot>>) -> Option<()> {
+        let is_stranger = match self.platform {
+            Platform::Application | Platform::Standby => return None,
+            // Through the operator's resource, which has one job.
+            Platform::Apache => {
+                live.inspect(|index| self.end(*index, JobState::Cancelled));
+                (self.edits_by_others, self.order) = (self.edits_by_others + 1, None);
+                false
+            }
+            Platform::SessionById => from.is_none(),
+            Platform::SessionByName => from.is_none() && live.is_some(),
+        };
+        let id = format!("{BY_HAND}-{}", self.jobs.len());
+        self.submit(id, Release::First, from).is_stranger = is_stranger;
+        Some(())
+    }
+
+    /// Savegate deletes a directory.
+    pub fn delete(&mut self, directory: &str, line: &Line) {
+        let (gone, kept): (Vec<_>, _) =
+            self.store.drain(..).partition(|it| is_below(&it.path, directory));
+        self.store = kept;
+        for snapshot in gone.iter().filter(|it| it.has_state) {
+            let is_successor = |it: &Arc<Snapshot>| {
+                it.has_state && it.at > snapshot.at && self.sound(&it.path).is_some()
+            };
+            let is_spare = self.store.iter().any(is_successor)
+                || self.damaged.as_ref() == Some(&snapshot.path);
+            self.require(is_spare, Promise::StateIsTheUsers, "the newest copy was deleted");
+            let needs_it = |job: &Job| {
+                job.writes() && job.checkpoint.is_none() && job.origin.as_ref() == Some(snapshot)
+            };
+            // No controller can know of each job that a person has started from a savepoint.
+            let is_known = |job: &&Job| !job.id.starts_with(BY_HAND) || line.has_run(&job.id);
+            let is_free = !self.jobs.iter().filter(is_known).any(needs_it);
+            self.require(is_free, Promise::StateIsTheUsers, "a job's only snapshot was deleted");
+        }
+    }
 }
