@@ -91,6 +91,9 @@ pub struct Attempt {
     /// Whether the trial is a second, canonical one, because the first lacked the job's timers.
     #[serde(default, skip_serializing_if = "is_default")]
     pub second_trial: bool,
+    /// Whether the job has so much state that a canonical savepoint would be slow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub large_state: bool,
     /// Whether a restore is from the job's newest snapshot, rather than from one that was named.
     #[serde(default, skip_serializing_if = "is_default")]
     pub from_latest: bool,

@@ -68,7 +68,8 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub drop_state: Vec<Waiver>,
-    /// Findings that may pass. An entry is used up by the upgrade that succeeds with it.
+    /// Findings that may pass. An entry is used up by the upgrade that succeeds with it, unless its
+    /// finding is a standing property of the job.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub accept: Vec<Accept>,

@@ -6,9 +6,8 @@ use crate::api::{Attempt, SnapshotRef};
 use crate::flink::Flink;
 use crate::savepoint::SavedOperator;
 use crate::storage::{Depth, ErrorKind, Location, Storage};
+use crate::upgrade::LARGE_STATE_BYTES;
 
-/// Below this a trial costs little, and it also shows that the job can write a savepoint.
-const LARGE_STATE_BYTES: u64 = 64 << 20;
 /// The source positions in an older one say too little about the job as it is.
 const OLDEST: SignedDuration = SignedDuration::from_mins(15);
 

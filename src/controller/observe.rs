@@ -115,9 +115,9 @@ async fn step(
     let platforms = &context.platforms.within(&attempt.bounds);
     let platform = &*platforms.open(&resource.namespace, &attempt.inputs).await?;
     let expected = match attempt.step {
-        Step::Start(_) => Expected::AnyNewJob,
-        Step::Confirm(_) => Expected::TheStartedJob,
-        _ => Expected::NoNewJob,
+        Step::Start(_) => Expected::Start,
+        Step::Confirm(_) => Expected::Started,
+        _ => Expected::NoChange,
     };
     if upgrade::can_let_go(attempt)
         && let Some(finding) = platform.interference(attempt, expected).await?

@@ -115,6 +115,7 @@ impl Flink {
     pub async fn progress(&self, job: &JobSummary) -> Result<JobHealth, Error> {
         let Statistics { latest, history, .. } =
             self.statistics(&job.id).await?.unwrap_or_default();
+        let state_bytes = latest.completed.as_ref().and_then(|it| it.state_size.try_into().ok());
         let all = latest.completed.into_iter().chain(history);
         let all = all.filter(|it| it.external_path.is_some() && !it.is_savepoint);
         let mut completed: Vec<_> = all.map(Completed::from).collect();
@@ -131,6 +132,7 @@ impl Flink {
             restore: latest.restored.map(Completed::from),
             savepoint: latest.savepoint.map(SnapshotRef::from),
             completed,
+            state_bytes: state_bytes.unwrap_or(0),
             ..JobHealth::default()
         })
     }

@@ -157,10 +157,7 @@ fn offset_finding(misfit: Misfit, partitions: &str) -> Finding {
             Code::OffsetsExpired,
             format!("Kafka has deleted records that the job has yet to read: {partitions}."),
         )
-        .with_fix(
-            "Restore a newer snapshot, or let the job catch up. To go on without those records, \
-             leave the topic out of connectors.kafka for this one start.",
-        ),
+        .with_fix("Restore a newer snapshot, or let the job catch up."),
         Misfit::OneExpired => Finding::warning(
             Code::OffsetsExpired,
             format!("Kafka has deleted one unread record, or a transaction marker: {partitions}."),
@@ -234,10 +231,8 @@ fn transactions(case: &DataCase) -> Vec<Finding> {
              records are lost: {}.",
             some_of(&aborted)
         );
-        Finding::error(Code::TransactionAborted, message).with_fix(
-            "Restore an earlier snapshot, which writes them again. To go on without them, remove \
-             connectors.kafka for this one start.",
-        )
+        Finding::error(Code::TransactionAborted, message)
+            .with_fix("Restore an earlier snapshot, which writes them again.")
     });
     let forgotten = (!forgotten.is_empty()).then(|| {
         let message = format!(

@@ -26,7 +26,7 @@ pub fn choose_format(
         return Format::Native;
     }
     if trial.metadata_version < FIRST_METADATA_OF_FLINK_2
-        && trial.kind != Some(SnapshotKind::Checkpoint)
+        && !matches!(trial.kind, Some(SnapshotKind::Checkpoint | SnapshotKind::NativeSavepoint))
     {
         return Format::Canonical;
     }

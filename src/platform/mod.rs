@@ -47,9 +47,11 @@ pub struct ProbeOrder<'a> {
 /// What the attempt expects a platform that chooses job IDs to show.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Expected {
-    AnyNewJob,
-    TheStartedJob,
-    NoNewJob,
+    /// Any new job ID is ours.
+    Start,
+    /// The job that it has started.
+    Started,
+    NoChange,
 }
 
 /// A platform reports facts and carries out effects. It reads no step, and holds no clock. Every

@@ -15,6 +15,9 @@ use crate::gate::{
 use crate::policy::Policies;
 use crate::savepoint::{Connectors, Snapshot};
 
+/// Below this a savepoint costs little, in either format.
+pub const LARGE_STATE_BYTES: u64 = 64 << 20;
+
 /// All that has been learned for a verdict.
 pub struct Examined<'a> {
     pub snapshot: &'a Snapshot,
@@ -45,6 +48,7 @@ pub fn trial_format(attempt: &Attempt) -> SavepointFormat {
         attempt.cluster.flink_version.starts_with("1.") && backend(attempt) != Backend::ForSt;
     match attempt.inputs.savepoint.format {
         _ if attempt.second_trial => SavepointFormat::Canonical,
+        SavepointFormat::Auto if attempt.large_state => SavepointFormat::Native,
         SavepointFormat::Auto | SavepointFormat::Canonical if canonical_is_safe => {
             SavepointFormat::Canonical
         }

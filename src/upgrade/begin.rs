@@ -11,8 +11,8 @@ use super::intent::Condition;
 use super::latest::{Elsewhere, elsewhere};
 use super::report::{self, Conclusion};
 use super::{
-    Code, Decision, Fault, Intent, Observation, Resource, Survey, Transition, accept, claim,
-    follow, requests, site, steps,
+    Code, Decision, Fault, Intent, LARGE_STATE_BYTES, Observation, Resource, Survey, Transition,
+    accept, claim, follow, requests, site, steps,
 };
 use crate::api::{
     Attempt, Finding, Line, OnFailure, Phase, Purpose, RecoveryKind, RestoreFrom, Role, Silence,
@@ -332,6 +332,7 @@ impl Beginning<'_> {
             step_started_at: MicroTime(now),
             silence: Silence::default(),
             role: Role::New,
+            large_state: survey.sighting.job.iter().any(|job| job.state_bytes >= LARGE_STATE_BYTES),
             old_job_id: survey.sighting.job.ok().map(|job| job.job_id),
             previous,
             cluster: survey.cluster,

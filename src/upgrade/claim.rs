@@ -124,7 +124,15 @@ fn moved(mut t: Transition, theirs: Line) -> Decision {
     let is_harmless =
         is_before_the_stop && theirs.claim.is_none() && last(&theirs) == last(t.line());
     if is_ours || is_harmless {
-        t.line().revision = theirs.revision;
+        let line = t.line();
+        line.revision = theirs.revision;
+        let is_news = |entry: &&String| !line.used_up.contains(entry);
+        line.used_up.extend(Vec::from_iter(theirs.used_up.iter().filter(is_news).cloned()));
+        if let Some(seen) = theirs.current() {
+            line.edit(&seen.job_id, |run| {
+                run.checkpoint_id = run.checkpoint_id.max(seen.checkpoint_id)
+            });
+        }
         return t.perform(Effect::SaveLine);
     }
     let message =

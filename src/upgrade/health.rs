@@ -44,6 +44,8 @@ pub struct JobHealth {
     /// The checkpoints that Flink remembers, the newest first. A recovery uses no savepoint.
     pub completed: Vec<Completed>,
     pub savepoint: Option<SnapshotRef>,
+    /// All the state of the newest checkpoint, not only what it added.
+    pub state_bytes: u64,
     /// The newest first.
     pub failures: Vec<Failure>,
     pub checkpoint_interval: Option<Period>,

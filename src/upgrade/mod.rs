@@ -46,7 +46,9 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use assess::{Examined, Rules, assess, identify, moment, needs_no_gate, trial_format};
+pub use assess::{
+    Examined, LARGE_STATE_BYTES, Rules, assess, identify, moment, needs_no_gate, trial_format,
+};
 pub use begin::{PENDING_POLL, line_to_search, records_directory};
 pub use check::may_check_a_checkpoint;
 pub use claim::{merge, planned_run, relocate};

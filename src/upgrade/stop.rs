@@ -12,7 +12,6 @@ use super::{
 };
 use crate::api::{
     Attempt, Finding, Period, RecoveryKind, Requests, SnapshotRef, SnapshotRole, Step, Stopping,
-    Version,
 };
 
 /// How long a JobManager that has just taken over gets to recover the job.
@@ -239,7 +238,7 @@ fn stopped(t: &mut Transition, path: String) {
     let savepoint = SnapshotRef::at(path, Some(t.attempt.step_started_at.clone()));
     // Where the platform keeps the old version, an empty one stands for its own values.
     let known = t.line().last_known().and_then(|run| run.version.clone());
-    let kept = t.attempt.can().has_spec.then(|| known.unwrap_or_else(Version::default));
+    let kept = t.attempt.can().has_spec.then(|| known.unwrap_or_default());
     let version = t.attempt.previous.clone().or(kept);
     t.edit_found_run(|run| {
         run.add_snapshot(&savepoint, SnapshotRole::Final, false);

@@ -6,8 +6,8 @@ use crate::harness::{Scenario, edited, eventually, must, run, savegate};
 
 const MEBIBYTES: u64 = 70;
 
-on_both_flinks!(a_checkpoint_stands_in_for_the_trial, "1.20");
-fn a_checkpoint_stands_in_for_the_trial(t: &Scenario) {
+on_both_flinks!(a_checkpoint_stands_in_for_the_trial_of_a_dry_run, "1.20");
+fn a_checkpoint_stands_in_for_the_trial_of_a_dry_run(t: &Scenario) {
     let counts = |release: usize| -> Vec<u64> {
         let text = std::fs::read_to_string(t.dir.join(format!("paced-{release}")));
         text.unwrap_or_default()
@@ -20,7 +20,7 @@ fn a_checkpoint_stands_in_for_the_trial(t: &Scenario) {
     eventually("output", || counts(1).pop());
     job.checkpoint();
     let spec = |to: &Value, directory: String| {
-        edited(&t.spec(&v1, to), json!({"savepoint": {"directory": directory}}))
+        edited(&t.spec(&v1, to), json!({"dryRun": true, "savepoint": {"directory": directory}}))
     };
 
     let mut renamed = t.paced(2, MEBIBYTES);
@@ -39,12 +39,13 @@ fn a_checkpoint_stands_in_for_the_trial(t: &Scenario) {
         t.apply(&edited(&spec(&renamed, t.s3_uri("savepoints")), always)).wait_for("Refused");
     assert!(status["savepoint"]["path"].to_string().contains("/trial/"), "{status}");
 
-    let probes = || t.controller_log().matches("running the probe").count();
+    let probes = || t.controller_log().matches("effect=Probe").count();
     let before = probes();
-    let status =
-        t.apply(&spec(&t.paced(2, MEBIBYTES), t.s3_uri("savepoints"))).wait_for("Succeeded");
+    let in_earnest = json!({"dryRun": false});
+    let good = spec(&t.paced(2, MEBIBYTES), t.s3_uri("savepoints"));
+    let status = t.apply(&edited(&good, in_earnest)).wait_for("Succeeded");
     assert_eq!(counts(2)[0], counts(1).pop().unwrap() + 1);
-    assert_eq!(t.controller_log().matches("TrialSavepoint").count(), 2);
+    assert_eq!(t.controller_log().matches("TrialSavepoint").count(), 3, "a stop needs a fallback");
     assert_eq!(probes() - before, 1, "the probe ran again while the job was down");
     let path = status["savepoint"]["path"].as_str().unwrap();
     let report = must(run(savegate().args(["inspect", "-o", "json", path])));

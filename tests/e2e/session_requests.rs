@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::harness::{Scenario, edited, eventually, must, run, savegate};
 
 /// Metrics that a healthy job does not have. `data::records` sees them served.
-const FOR_TROUBLE: [&str; 2] = ["savegate_state_lost", "savegate_freshness_missed"];
+const FOR_TROUBLE: [&str; 3] =
+    ["savegate_state_lost", "savegate_freshness_missed", "savegate_job_unhealthy"];
 
 fn ask(t: &Scenario, verb: &str) -> Result<String, String> {
     run(savegate().args([verb, "upgrade", "--namespace", &t.name, "--timeout", "170s"]))

@@ -148,7 +148,7 @@ impl Platform for Apache {
         }
         // A start cancels whatever runs, with no savepoint.
         let about_to_start =
-            expected == Expected::AnyNewJob && resource.launch(attempt) == Launch::NotStarted;
+            expected == Expected::Start && resource.launch(attempt) == Launch::NotStarted;
         let Some(job) = resource.job_id().filter(|_| about_to_start) else { return Ok(None) };
         match self.job_state(job).await {
             Ok(state) => Ok(state.is_active().then(|| resource.started_by_other(job))),
@@ -203,7 +203,7 @@ impl Platform for Apache {
     async fn observe_stop(&self, attempt: &Attempt, _: StopQuestion) -> Result<StopView, Fault> {
         let seen = self.stop_as_flink_shows_it(attempt).await;
         // After someone else's edit the cluster may never answer again.
-        if seen.is_ok() || self.interference(attempt, Expected::NoNewJob).await?.is_none() {
+        if seen.is_ok() || self.interference(attempt, Expected::NoChange).await?.is_none() {
             return seen;
         }
         let storage = &self.platforms.storage;
@@ -231,7 +231,7 @@ impl Platform for Apache {
             let due = resource.launch(attempt) == Launch::NotStarted;
             due.then(|| resource.start_patch(attempt, savepoint))
         };
-        self.client.patch_for(attempt, Expected::AnyNewJob, patch).await
+        self.client.patch_for(attempt, Expected::Start, patch).await
     }
 
     async fn observe_job(&self, attempt: &Attempt) -> Result<JobView, Fault> {
@@ -242,7 +242,7 @@ impl Platform for Apache {
         let patch = |resource: &OperatorResource| {
             (!resource.is_cancelling(attempt)).then(|| resource.cancel_patch(attempt))
         };
-        self.client.patch_for(attempt, Expected::NoNewJob, patch).await
+        self.client.patch_for(attempt, Expected::NoChange, patch).await
     }
 
     async fn observe_cancel(&self, attempt: &Attempt, job_id: &str) -> Result<JobView, Fault> {

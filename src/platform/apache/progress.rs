@@ -51,9 +51,9 @@ impl OperatorResource {
         }
         let job = match record.map(|record| record.started) {
             None => attempt.old_job_id.as_ref().and(self.job_id()),
-            Some(Some(role)) if expected == Expected::AnyNewJob && role == attempt.role => None,
+            Some(Some(role)) if expected == Expected::Start && role == attempt.role => None,
             // Until a start has worked, the operator takes a new ID for each try.
-            Some(Some(_)) if expected != Expected::TheStartedJob => self.submitted_job(),
+            Some(Some(_)) if expected != Expected::Started => self.submitted_job(),
             Some(_) => self.job_id(),
         }?;
         let ours = [&attempt.new_job_id, &attempt.rollback_job_id].into_iter();

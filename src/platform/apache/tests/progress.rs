@@ -6,7 +6,7 @@ use crate::platform::Expected;
 use crate::upgrade::{JobState, Launch};
 
 fn trouble(resource: &OperatorResource, attempt: &Attempt) -> Option<String> {
-    resource.interference(attempt, Expected::AnyNewJob).map(|finding| finding.code)
+    resource.interference(attempt, Expected::Start).map(|finding| finding.code)
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn the_editor_is_named_and_closing_does_not_hide_the_edit() {
         .started(&attempt)
         .patched(edit)
         .closed()
-        .interference(&attempt, Expected::AnyNewJob)
+        .interference(&attempt, Expected::Start)
         .unwrap();
     assert!(finding.message.ends_with("is argocd-controller."), "{}", finding.message);
 }
@@ -83,7 +83,7 @@ fn a_restart_by_the_operator_is_noticed_without_any_edit() {
 
     let started = resource.started(&attempt).reconciled("chosen");
     attempt.new_job_id = "chosen".into();
-    let noticed = |it: &OperatorResource| it.interference(&attempt, Expected::TheStartedJob);
+    let noticed = |it: &OperatorResource| it.interference(&attempt, Expected::Started);
     assert_eq!(noticed(&started), None);
     assert_eq!(noticed(&started.reconciled("scaled")).unwrap().code, "TargetRestarted");
 }

@@ -85,7 +85,7 @@ fn a_waiver_and_the_means_of_a_cancel_do_not_outlast_the_attempt() {
     let started = resource.started(&attempt);
     assert_eq!(started.spec()["job"]["allowNonRestoredState"], true);
     assert_eq!(started.closed().spec()["job"]["allowNonRestoredState"], false);
-    assert_eq!(started.closed().interference(&attempt, Expected::AnyNewJob), None);
+    assert_eq!(started.closed().interference(&attempt, Expected::Start), None);
 
     let cancelled = started.patched(started.cancel_patch(&attempt));
     assert_eq!(cancelled.spec()["job"]["upgradeMode"], "last-state");
