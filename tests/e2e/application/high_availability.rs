@@ -96,7 +96,7 @@ fn flink_1_20_is_rolled_back_to_and_then_left_for_2_3(t: &Node) {
     t.restart_controller();
     let upgrade = t.upgrade("upgrade");
     upgrade.wait_until("the stop to be settled", |status| {
-        status["attempt"]["step"] != "Stop" && status["attempt"]["step"] != "Retire"
+        status["attempt"]["step"] != "Stop" && status["attempt"]["step"] != "Fence"
     });
     must(t.in_data("rm hold-main"));
     let status = upgrade.wait_for("RolledBack");

@@ -57,7 +57,8 @@ fn validate(events: &[Value]) {
     let spec = repository("../shared/public/openlineage/spec");
     let Ok(facets) = fs::read_dir(Path::new(&spec).join("facets")) else {
         // Not `eprintln!`, which the test runner hides.
-        return writeln!(std::io::stderr(), "skipped: the schemas in {spec} are absent").unwrap();
+        let note = format!("skipped: the schemas in {spec} are absent\n");
+        return std::io::stderr().write_all(note.as_bytes()).unwrap();
     };
     let mut compiler = boon::Compiler::new();
     compiler.enable_format_assertions();
