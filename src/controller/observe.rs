@@ -124,6 +124,17 @@ async fn step(
     {
         return Ok(Observation::Interfered(Box::new(finding)));
     }
+    // A copy that is there already must cost no downtime.
+    let is_last_look = match &attempt.step {
+        Step::Stop(progress) => !progress.requests.was_sent(),
+        step => *step == Step::Gate && attempt.is_restore(),
+    };
+    if is_last_look
+        && attempt.old_job_id.is_some()
+        && let Some(rival) = rival(platform, resource, attempt).await?
+    {
+        return Ok(rival);
+    }
     let examination = Examination { context, resource, attempt, platforms, platform };
     Ok(match &attempt.step {
         Step::Fetch => {

@@ -142,9 +142,16 @@ impl Flink {
         let (progress, failures, settings) =
             tokio::try_join!(self.progress(job), self.failures(id), self.checkpoint_settings(id))?;
         let latest = progress.completed.first().map(|it| &it.snapshot);
-        let root = if latest.is_none() { self.settings().await?.checkpoint_root } else { None };
+        // A job that checkpoints and has never failed needs nothing of the cluster's settings.
+        let cluster = match latest.is_some() && failures.is_empty() {
+            true => None,
+            false => Some(self.settings().await?),
+        };
+        let cache_time = cluster.as_ref().map(|it| it.cache_time.0).unwrap_or_default();
+        let root = cluster.and_then(|it| it.checkpoint_root);
         Ok(JobHealth {
             failures,
+            cache_time,
             checkpoint_interval: settings.period(),
             checkpoint_directory: checkpoint_directory(id, latest, root),
             retains_checkpoints: settings.retention() == Some(RETAINED),

@@ -93,8 +93,14 @@ pub async fn newcomers(
     jobs.sort_by_key(|job| std::cmp::Reverse((job.name == name, job.listed().started_at)));
     jobs.truncate(MOST_NEWCOMERS);
     let ask = async |job: JobSummary| {
-        let restored = flink.progress(&job).await?.restore.map(|it| it.snapshot);
-        Ok::<_, Fault>(Newcomer { id: job.id, name: job.name, restored })
+        let seen = flink.progress(&job).await?;
+        Ok::<_, Fault>(Newcomer {
+            id: job.id,
+            name: job.name,
+            is_active: seen.state.is_active(),
+            has_checkpointed: !seen.completed.is_empty() || seen.savepoint.is_some(),
+            restored: seen.restore.map(|it| it.snapshot),
+        })
     };
     futures::future::try_join_all(jobs.into_iter().map(ask)).await
 }

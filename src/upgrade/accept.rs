@@ -11,9 +11,19 @@ const MOST_USED_UP: usize = 128;
 
 /// Consent to these is for one occasion.
 fn is_occasional(code: &str) -> bool {
-    use Code::{CameBackEmpty, JobReplaced, JobRunsElsewhere, SnapshotOutdated, VersionUnproven};
+    use Code::{
+        CameBackEmpty, CameBackStale, JobReplaced, JobRunsElsewhere, SnapshotOutdated,
+        VersionUnproven,
+    };
     use gate::Code::{OffsetsExpired, TableAhead, TransactionAborted};
-    let ours = [CameBackEmpty, JobReplaced, JobRunsElsewhere, SnapshotOutdated, VersionUnproven];
+    let ours = [
+        CameBackEmpty,
+        CameBackStale,
+        JobReplaced,
+        JobRunsElsewhere,
+        SnapshotOutdated,
+        VersionUnproven,
+    ];
     ours.iter().any(|it| it.as_ref() == code)
         || [OffsetsExpired, TableAhead, TransactionAborted].iter().any(|it| it.as_ref() == code)
 }

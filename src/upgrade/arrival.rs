@@ -69,15 +69,17 @@ impl Arrival {
         report::mirror(status);
         status.findings.extend(job.and_then(|job| keeps_restarting(job, now)));
         let line = status.line.get_or_insert_default();
-        let is_consented = || {
+        let is_consented = |kind| {
             let mut accepts = inputs.accept.clone();
             accept::sift(&mut accepts, Some(line));
-            accept::covers(&accepts, Code::CameBackEmpty)
+            accept::covers(&accepts, Code::of_loss(kind))
         };
         let condition = match job {
             None => Condition::Down,
             Some(job) if job.is_failing(now) => Condition::Failing,
-            Some(_) if line.is_emptied() && !is_consented() => Condition::Emptied,
+            Some(_) if let Some(kind) = line.blocking_loss().filter(|it| !is_consented(*it)) => {
+                Condition::Lost(kind)
+            }
             Some(_) => Condition::Healthy,
         };
         let is_known =
@@ -115,13 +117,20 @@ impl Arrival {
         let id = &job.job_id;
         let finding = if self.is_unproven {
             let message = format!(
-                "Job {id} has the name {:?}, but did not start from a snapshot of this job. It may \
-                 be someone else's.",
+                "Nothing shows that job {id}, named {:?}, started from a snapshot of this job. It \
+                 may lack the state, or be someone else's.",
                 job.name
             );
             Finding::error(Code::JobReplaced, message).with_fix("Stop it, or give it another name.")
         } else if line.is_emptied() && !restores {
             emptied(line, id)
+        } else if line.blocking_loss().is_some() && !restores {
+            let message = format!(
+                "Job {id} came back from a snapshot that is older than its last savepoint."
+            );
+            let path = line.last_verified().map_or("", |it| &it.path);
+            Finding::error(Code::CameBackStale, message)
+                .with_fix(format!("To bring the state back, set restoreFrom.path to {path}."))
         } else {
             return Vec::new();
         };

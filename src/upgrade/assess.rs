@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 
+use super::line::is_same_place;
 use super::transition::RETRY;
 use super::{Assessment, Code, Fault, Resource, Survey, accept, approval, arrival};
 use crate::api::{
@@ -152,14 +153,21 @@ pub(super) fn judge_restore(
     let (Some(line), Some(snapshot)) = (&status.line, snapshot) else { return Ok(None) };
     if let Ok(job) = &survey.sighting.job {
         let id = &job.job_id;
-        if attempt.old_job_id.as_ref() != Some(id) || !(job.is_failing(now) || line.is_emptied()) {
+        if attempt.old_job_id.as_ref() != Some(id)
+            || !(job.is_failing(now) || line.blocking_loss().is_some())
+        {
             let message = format!("Job {id} has come to run during the check.");
             return Err(Fault::permanent(Code::CheckInterrupted, message, RETRY));
         }
         // Where only the pods go, the job is never cancelled, and HA keeps what it had.
         let is_kept =
             job.retains_checkpoints || (attempt.can().revives_jobs && survey.high_availability);
-        if job.owns(&snapshot) && !is_kept {
+        // A JobManager that has taken over shows the job's last checkpoint only as restored.
+        let is_it = |it: &SnapshotRef| is_same_place(&it.path, &snapshot.path);
+        let is_origin = line.current().and_then(|run| run.restored()).is_some_and(is_it);
+        let is_recovered = job.restore.iter().any(|it| is_it(&it.snapshot))
+            && (!is_origin || snapshot.path.contains(id));
+        if (job.owns(&snapshot) || is_recovered) && !is_kept {
             return Err(Fault::permanent(
                 Code::CheckpointNotRetained,
                 format!("Flink would delete {} when job {id} is cancelled.", snapshot.path),

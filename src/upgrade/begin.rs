@@ -146,7 +146,12 @@ impl Beginning<'_> {
         let mut doubts = arrival.doubts(&self.status, &survey, restores);
         let from_latest = restores && intent.inputs.restore_from.iter().any(|it| it.latest);
         if restores {
-            match self.restore(&mut intent.inputs, &survey, directory.is_ok()) {
+            match self.restore(
+                &mut intent.inputs,
+                &survey,
+                directory.is_ok(),
+                intent.purpose == Purpose::Resume,
+            ) {
                 Ok(findings) => doubts.extend(findings),
                 Err(fault) => return self.stumble(fault),
             }
@@ -184,6 +189,7 @@ impl Beginning<'_> {
         inputs: &mut Spec,
         survey: &Survey,
         has_directory: bool,
+        is_resume: bool,
     ) -> Result<Vec<Finding>, Fault> {
         let Some(line) = &self.status.line else { return Ok(Vec::new()) };
         let wants_latest = inputs.restore_from.iter().any(|it| it.latest);
@@ -224,13 +230,20 @@ impl Beginning<'_> {
         if wants_latest {
             let snapshot = newest.sound.ok_or_else(|| {
                 let message = format!(
-                    "The job's line in {} leads to no sound snapshot. Savegate starts no job without one.",
+                    "The job's line in {} leads to no snapshot that can be restored. Savegate starts no job without one.",
                     line.path
                 );
                 Fault::transient(Code::NoSnapshotFound, message)
             })?;
+            // A job that is about to be cancelled may have got further than any look has seen.
+            let mut line = line.clone();
+            if let Ok(job) = &survey.sighting.job {
+                line.edit(&job.job_id, |run| follow::note_snapshots(run, job));
+            }
             findings.extend(line.outdated(&snapshot));
             inputs.restore_from = Some(RestoreFrom::at(&snapshot.path));
+        } else if let Some(savepoint) = self.status.suspended_at.as_ref().filter(|_| is_resume) {
+            findings.extend(line.outdated(savepoint));
         }
         Ok(findings)
     }

@@ -70,3 +70,12 @@ crate::api::codes! {
     AcceptIgnored,
     StatusNotUnderstood,
 }
+
+impl Code {
+    pub fn of_loss(kind: crate::api::RecoveryKind) -> Self {
+        match kind {
+            crate::api::RecoveryKind::CameBackEmpty => Self::CameBackEmpty,
+            _ => Self::CameBackStale,
+        }
+    }
+}

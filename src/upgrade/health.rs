@@ -9,8 +9,8 @@ use super::JobState;
 use super::line::{is_same_place, parent};
 use crate::api::{Line, Period, Recovery, RecoveryKind, SnapshotRef, TargetSpec};
 
-/// Flink's statistics are cached, and show a restore only after this.
-pub const CACHE_DELAY: SignedDuration = SignedDuration::from_secs(4);
+/// Flink's statistics are cached, and by default show a restore only after this.
+const CACHE_DELAY: SignedDuration = SignedDuration::from_secs(4);
 /// How far back failures count towards a restart loop.
 const RECENT: SignedDuration = SignedDuration::from_mins(2);
 
@@ -52,6 +52,8 @@ pub struct JobHealth {
     pub checkpoint_directory: Option<String>,
     /// Whether its checkpoints are there after it has been cancelled.
     pub retains_checkpoints: bool,
+    /// For how long its cluster may repeat an old answer, where that was asked.
+    pub cache_time: SignedDuration,
 }
 
 /// How a job relates to the last run of its line.
@@ -107,7 +109,7 @@ impl JobHealth {
     }
 
     pub fn is_settled(&self, now: Timestamp) -> bool {
-        self.running && now.duration_since(self.changed_at) >= CACHE_DELAY
+        self.running && now.duration_since(self.changed_at) >= CACHE_DELAY.max(self.cache_time)
     }
 
     /// How it came back, for a job whose past was accounted for until `since`.
@@ -150,6 +152,12 @@ pub fn continuity(line: &Line, target: &TargetSpec, job: &JobHealth, now: Timest
     let needs_proof = !target.capabilities().has_spec && !line.has_run(&job.job_id);
     let kind = match job.restore.as_ref().map(|restore| &restore.snapshot) {
         Some(restored) if needs_proof && line.writer_of(restored).is_none() => {
+            return Continuity::Unproven;
+        }
+        // After our stop, a checkpoint of its own does not tell what it first started from.
+        Some(restored)
+            if !is_same_start && run.final_savepoint().is_some() && !line.names(restored) =>
+        {
             return Continuity::Unproven;
         }
         None if needs_proof && !target.picks_by_name() => return Continuity::Unproven,

@@ -2,8 +2,8 @@
 
 use super::{Code, Resource, Survey, accept, report, requests};
 use crate::api::{
-    Finding, Line, OnFailure, Purpose, RestoreFrom, Severity, Spec, Status, UpgradeMode, Verb,
-    Version,
+    Finding, Line, OnFailure, Purpose, RecoveryKind, RestoreFrom, Severity, Spec, Status,
+    UpgradeMode, Verb, Version,
 };
 use crate::gate;
 
@@ -23,8 +23,8 @@ pub struct Intent {
 pub enum Condition {
     Healthy,
     Failing,
-    /// It runs without its state, and nobody has consented to that.
-    Emptied,
+    /// It runs without its state, or part of it, and nobody has consented to that.
+    Lost(RecoveryKind),
     Down,
 }
 
@@ -76,7 +76,12 @@ impl Intent {
         self.inputs.restore_from.is_some()
             && match job {
                 Condition::Healthy => false,
-                Condition::Failing | Condition::Emptied => self.purpose != Purpose::Resume,
+                // The newest snapshot of a stale job is its own.
+                Condition::Lost(RecoveryKind::CameBackStale) => {
+                    self.purpose == Purpose::Restore
+                        && self.inputs.restore_from.iter().all(|it| !it.latest)
+                }
+                Condition::Failing | Condition::Lost(_) => self.purpose != Purpose::Resume,
                 Condition::Down => true,
             }
     }

@@ -17,7 +17,12 @@ pub fn may_be_a_copy(attempt: &Attempt, job: &Listed) -> bool {
     let ours = [attempt.new_job_id.as_str(), &attempt.rollback_job_id];
     let is_new =
         attempt.cluster.newcomers_after.as_ref().is_none_or(|after| job.started_at > after.0);
-    job.state.is_active() && is_new && !ours.contains(&job.id)
+    // One that has ended has still moved on from our savepoint. A restore is meant to go back.
+    let counts = job.state.is_active() || attempt.compares_versions();
+    // On a cluster of its own, the old job's ID can come back with another savepoint.
+    let is_old =
+        job.id == attempt.found_job_id() && (attempt.can().shares_cluster || attempt.is_restore());
+    counts && is_new && !is_old && !ours.contains(&job.id)
 }
 
 /// The refusal to start beside a copy of the job.
@@ -29,6 +34,9 @@ pub fn rival(attempt: &Attempt, status: &Status, newcomers: &[Newcomer]) -> Opti
         let has_our_savepoint = restored
             .zip(status.savepoint.as_ref())
             .is_some_and(|(a, b)| is_same_place(&a.path, &b.path));
+        if !job.is_active {
+            return has_our_savepoint && job.has_checkpointed;
+        }
         // Where the name is shared already, it says nothing.
         let has_our_name = last.is_some_and(|run| run.name == job.name && run.namesakes.is_empty())
             && (attempt.inputs.target.picks_by_name() || !attempt.is_restore());

@@ -38,14 +38,27 @@ impl Line {
         self.current().is_some_and(Run::is_emptied)
     }
 
+    /// A loss that no release may build on without consent: the job is empty, or has gone back to
+    /// before a savepoint that still holds what it lost.
+    pub fn blocking_loss(&self) -> Option<RecoveryKind> {
+        let index = self.runs.iter().rposition(|run| run.stage != Stage::Planned)?;
+        let (run, earlier) = (&self.runs[index], &self.runs[..index]);
+        let restored = run.restored().and_then(|it| it.checkpoint_id);
+        let mut saved = earlier.last().into_iter().flat_map(|run| &run.snapshots);
+        let is_kept = saved.any(|it| it.verified && it.reference.checkpoint_id > restored);
+        run.loss.filter(|_| run.is_emptied() || is_kept)
+    }
+
     /// The run whose version a rollback brings back: the last other one that worked. After a
     /// rollback, or a stop that nothing followed, that is the current one.
     pub fn way_back(&self) -> Option<&Run> {
-        let current = self.current()?;
-        if current.version.is_some() && (current.reverted || current.final_savepoint().is_some()) {
-            return Some(current);
+        // A job that someone else has restarted is taken to run what it ran before.
+        let known = self.last_known()?;
+        let is_stopped = self.current() == Some(known) && known.final_savepoint().is_some();
+        if known.reverted || is_stopped {
+            return Some(known);
         }
-        let is_other = |version: &Version| !current.runs(version);
+        let is_other = |version: &Version| !known.runs(version);
         self.runs.iter().rfind(|run| run.worked() && run.version.as_ref().is_some_and(is_other))
     }
 
@@ -75,6 +88,14 @@ impl Line {
             .or_else(|| runs().rposition(|run| below(run) && began_before(run)))
             .or_else(|| runs().position(below))
             .or_else(|| runs().position(began_from))
+    }
+
+    /// Whether it is a savepoint that a run wrote or started from, whatever else is in its directory.
+    pub fn names(&self, snapshot: &SnapshotRef) -> bool {
+        self.runs.iter().any(|run| {
+            run.snapshots.iter().any(|it| it.is(snapshot))
+                || run.restored().is_some_and(|it| is_same_place(&it.path, &snapshot.path))
+        })
     }
 
     /// Whether the snapshot is known to lack the job's state.

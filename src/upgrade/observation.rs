@@ -140,6 +140,8 @@ pub struct Newcomer {
     pub id: String,
     pub name: String,
     pub restored: Option<SnapshotRef>,
+    pub is_active: bool,
+    pub has_checkpointed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -61,11 +61,21 @@ pub fn cancel_failing(mut t: Transition, observation: Observation) -> Decision {
 }
 
 pub fn cancel(mut t: Transition, mut progress: Cancelling, observation: Observation) -> Decision {
-    let may_answer =
-        |view: &JobView| view.silent && view.restarts <= t.attempt.inputs.confirm.max_restarts;
+    let allowed = t.attempt.inputs.confirm.max_restarts;
+    let may_answer = |view: &JobView| view.silent && view.restarts <= allowed;
     match observation {
         Observation::Job(view) if may_answer(&view) => {
             t.keep_trying(&Finding::error(Code::FlinkUnreachable, view.trouble.unwrap_or_default()))
+        }
+        // The reason for the cancel may be long past, and the cancel could delete the checkpoint.
+        Observation::Job(view)
+            if view.state == JobState::Running
+                && !t.line().is_emptied()
+                && let Some(checkpoint) = note_checkpoint(&mut t, &view) =>
+        {
+            let situation =
+                format!("{} (job {}) was left running.", t.subject(), t.attempt.job_id());
+            t.with(unsafe_to_go_back()).fail(&situation, Some(checkpoint))
         }
         Observation::Job(view) if !view.state.is_active() => {
             // Flink answers from a cache, which may not have the checkpoint that completed last.

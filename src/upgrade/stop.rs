@@ -120,11 +120,7 @@ fn still_active(mut t: Transition, mut progress: Stopping, view: StopView) -> De
     {
         let recovery =
             came_back(&mut t.status, &site(&t.resource.uid, &t.attempt.inputs.target), job, kind);
-        let code = if kind == RecoveryKind::CameBackEmpty {
-            Code::CameBackEmpty
-        } else {
-            Code::CameBackStale
-        };
+        let code = Code::of_loss(kind);
         let finding = Finding::error(code, recovery.as_ref().map(tell).unwrap_or_default());
         let trial = t.status.savepoint.clone();
         return t

@@ -39,7 +39,7 @@ fn a_checkpoint_stands_in_for_the_trial_of_a_dry_run(t: &Scenario) {
         t.apply(&edited(&spec(&renamed, t.s3_uri("savepoints")), always)).wait_for("Refused");
     assert!(status["savepoint"]["path"].to_string().contains("/trial/"), "{status}");
 
-    let probes = || t.controller_log().matches("effect=Probe").count();
+    let probes = || t.controller_log().matches(r#""effect":"Probe""#).count();
     let before = probes();
     let in_earnest = json!({"dryRun": false});
     let good = spec(&t.paced(2, MEBIBYTES), t.s3_uri("savepoints"));

@@ -86,6 +86,7 @@ impl World {
             checkpoint_interval: Some(CHECKPOINT_INTERVAL),
             checkpoint_directory: Some(format!("{CHECKPOINTS}/{}", job.id)),
             retains_checkpoints: self.retains_checkpoints,
+            ..JobHealth::default()
         }
     }
 
@@ -148,6 +149,8 @@ impl World {
             id: job.id.clone(),
             name: NAME.into(),
             restored: job.restore().map(|it| it.snapshot),
+            is_active: job.state.is_active(),
+            has_checkpointed: job.checkpoint.is_some() || job.savepoint.is_some(),
         };
         let is_shown = !self.platform.has_pods() || !self.has_the_same_job_manager(attempt);
         let is_asked = |job: &&Job| is_shown && upgrade::may_be_a_copy(attempt, &job.listed());

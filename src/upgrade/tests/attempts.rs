@@ -21,7 +21,13 @@ fn a_restore_gives_way_to_a_job_that_has_come_to_run() {
     story.edit(json!({"restoreFrom": {"path": NAMED}}));
     story.runs_until(None, "Gate");
     let gives_way = |restored: SnapshotRef| {
-        let job = Newcomer { id: "late".into(), name: "any".into(), restored: Some(restored) };
+        let job = Newcomer {
+            id: "late".into(),
+            name: "any".into(),
+            restored: Some(restored),
+            is_active: true,
+            has_checkpointed: false,
+        };
         rival(story.attempt(), story.status(), &[job]).is_some()
     };
     assert!(gives_way(snapshot(NAMED)));

@@ -181,6 +181,8 @@ fn a_transaction_that_times_out(t: &Scenario, broker: &Broker) {
         version(t, "kafka", &[&hasty[..], &names].concat())
     };
     let spec = edited(&t.spec(&job("v1"), &job("v2")), access(t, broker, "SCRAM-SHA-512", "wrong"));
+    // Another job under a name that has a line.
+    let spec = edited(&spec, json!({"accept": [{"code": "CameBackEmpty", "reason": "a new job"}]}));
     let old = t.start(&job("v1"));
     let status = must(t.try_apply("hasty", &edited(&spec, json!({"onFailure": "Hold"}))))
         .wait_for("Refused");

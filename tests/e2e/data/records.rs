@@ -148,8 +148,9 @@ fn a_job_that_comes_back_stale_or_empty_raises_the_alarm() {
         assert!(t.served("/metrics").contains(&gauge));
     }
     eventually("the output to show it", || (!t.output.verdict().doubled.is_empty()).then_some(()));
-    says(&["retry", "upgrade", "-n", &t.name]);
-    assert!(upgrade.status()["watch"]["alarm"].is_null());
+    let consent = json!({"accept": [{"code": "CameBackEmpty", "reason": "it was rebuilt"}]});
+    let status = t.apply(&edited(&t.spec(&v1, &v1), consent)).wait_for("Succeeded");
+    assert!(status["watch"]["alarm"].is_null());
 }
 
 on_flink!(a_job_that_keeps_restarting_can_be_made_to_wait_for_approval, flink_2_3 = "2.3");

@@ -107,6 +107,8 @@ fn the_stand_in_behaves_like_real_flink() {
     let w = Wired::new(Scenario::new("stand_in", "2.3"), &[]);
     w.controller.restart();
     let (real, recording) = record(&w);
+    // It would watch the first job on the stand-in, which does not have it.
+    w.controller.restart();
     let stand_in = StandIn::new(recording);
     stand_in.add_job("", &w.t.name);
     let (copy, _) =

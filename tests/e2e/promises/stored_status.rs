@@ -52,6 +52,8 @@ fn a_status_from_a_later_release_is_left_whole_and_reported() {
 /// That write is the one which fails for a controller whose view is out of date.
 #[test]
 fn what_an_attempt_needs_is_removed_only_after_its_end_is_stored() {
+    // The ending is stored in the attempt's last step, and announced after it.
+    const ENDING: &str = r#""phase":"Succeeded""#;
     let w = wired("tidied_last", "1.20");
     let jars = format!("{}/jars", w.t.flink.url);
     let is_uploaded = move |id: &str| http::get(&jars).to_string().contains(id);
@@ -60,7 +62,8 @@ fn what_an_attempt_needs_is_removed_only_after_its_end_is_stored() {
     w.intercept(move |exchange| {
         if exchange.request.is("POST", "/run") {
             started.get_or_init(|| exchange.request.path.rsplit('/').nth(1).unwrap().to_owned());
-        } else if stores_phase(exchange, "Succeeded") {
+        } else if exchange.request.is("PUT", "/status") && exchange.request.body().contains(ENDING)
+        {
             seen.get_or_init(|| look(started.get().unwrap()));
         }
         exchange.forward()
