@@ -34,6 +34,9 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
             t.judge_started_run();
         }
         Source::Other(origin) if !progress.restored || origin == Origin::Empty => {
+            if origin == Origin::Empty {
+                rollback::note_checkpoint(&mut t, &view);
+            }
             return not_restored(t, origin, progress.restored);
         }
         Source::Savepoint | Source::Other(_) | Source::NotYetKnown => {}

@@ -110,10 +110,13 @@ fn ended(mut t: Transition, view: JobView) -> Decision {
     let checkpoint = note_checkpoint(&mut t, &view);
     note_end(&mut t, &view);
     let started_empty = t.line().is_emptied();
+    // A restart since then may have taken it out of Flink's history.
+    let has_checkpointed =
+        checkpoint.is_some() || t.line().current().is_some_and(|run| run.checkpoint_id.is_some());
     match checkpoint {
         _ if !t.attempt.may_roll_back() => t.fail_stopped(),
         // Its checkpoints do not hold the state, so they are not offered as the way on.
-        Some(_) if started_empty => t.with(unsafe_to_go_back()).fail_stopped(),
+        _ if started_empty && has_checkpointed => t.with(unsafe_to_go_back()).fail_stopped(),
         Some(checkpoint) => {
             let situation = format!("The new version (job {}) is down.", t.attempt.job_id());
             t.with(unsafe_to_go_back()).fail(&situation, Some(checkpoint))
