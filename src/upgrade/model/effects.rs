@@ -98,7 +98,9 @@ impl World {
 
     fn take_task_managers(&mut self) {
         (self.pods.task_managers, self.pods.lack_owners) = (false, false);
-        self.jobs.iter_mut().for_each(|job| job.has_workers = false);
+        self.jobs
+            .iter_mut()
+            .for_each(|job| job.had_workers |= std::mem::take(&mut job.has_workers));
     }
 
     fn fence(&mut self) {

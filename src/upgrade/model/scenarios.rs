@@ -107,6 +107,7 @@ fn scenarios() -> Vec<(String, Scenario)> {
         &[&[RequestIsDelayed, World(JobManagerRestarts)]],
     );
     add("late commit", UPGRADE, kinds, 2, &[&[World(Checkpoints), Abort]]);
+    add("emptied twice", UPGRADE, &[SessionById], 2, &[&[World(RestartsEmpty)]]);
     add("successor", UPGRADE, &[SessionByName], 2, &[&[Recreate, RequestIsDelayed]]);
     add(
         "unclean stop",

@@ -79,6 +79,7 @@ pub struct Job {
     /// It shares nothing but the name with the job.
     pub is_stranger: bool,
     pub has_workers: bool,
+    pub had_workers: bool,
     pub started_at: i64,
     pub changed_at: i64,
     /// What it was submitted with.
@@ -93,7 +94,7 @@ pub struct Job {
     pub is_cancelling: bool,
     /// The attempt that has asked for its end.
     pub ended_for: Option<String>,
-    /// Whether its JobManager has restarted while it had TaskManagers.
+    /// Whether its JobManager has restarted since it first had TaskManagers.
     pub lost_its_history: bool,
 }
 
@@ -242,6 +243,7 @@ impl World {
             has_state: from.as_ref().is_some_and(|it| it.has_state),
             is_stranger: false,
             has_workers: true,
+            had_workers: false,
             started_at: now,
             changed_at: now,
             restored: from.clone().map(|it| (it, now)),
@@ -328,7 +330,7 @@ impl World {
         self.job_manager_starts += i32::from(self.platform.has_pods());
         let job = self.submit(old.id, old.release, from);
         (job.has_workers, job.is_stranger) = (has_workers, old.is_stranger);
-        job.lost_its_history = has_workers || old.lost_its_history;
+        job.lost_its_history = has_workers || old.had_workers || old.lost_its_history;
         self.jobs.swap_remove(index);
     }
 
@@ -416,7 +418,10 @@ impl World {
                 false
             }
             Platform::SessionById => from.is_none(),
-            Platform::SessionByName => from.is_none() && live.is_some(),
+            // Where the name is shared already, nothing tells a new start of the job from another.
+            Platform::SessionByName => {
+                from.is_none() && (live.is_some() || self.jobs.iter().any(|job| job.is_stranger))
+            }
         };
         let id = format!("{BY_HAND}-{}", self.jobs.len());
         self.submit(id, Release::First, from).is_stranger = is_stranger;
