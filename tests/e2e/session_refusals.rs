@@ -141,6 +141,8 @@ fn bad_input_gets_a_plain_message(t: &Scenario) {
     }
 
     let twin = t.start(&t.version("twin", &["--output", &t.file_uri("twin")]));
+    // The job's line would tell the two apart.
+    let spec = edited(&spec, json!({"savepoint": {"directory": t.file_uri("no-line")}}));
     let status = must(t.try_apply("ambiguous", &spec)).wait_for("Refused");
     assert!(status.finding("AmbiguousJob")["message"].as_str().unwrap().contains(&twin.id));
     old.assert_never_interrupted();

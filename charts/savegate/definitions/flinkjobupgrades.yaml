@@ -48,7 +48,7 @@ spec:
               accept:
                 description: >-
                   Findings that may pass. An entry is used up by the upgrade that succeeds with
-                  it.
+                  it, unless its finding is a standing property of the job.
                 items:
                   description: Consent to one finding.
                   properties:

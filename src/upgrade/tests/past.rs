@@ -124,7 +124,8 @@ fn no_number_of_empty_starts_pushes_the_jobs_state_out_of_the_line() {
     assert_eq!((line.runs.len(), &*line.current().unwrap().job_id), (8, "empty29"));
     assert_eq!(line.candidates(vec![good.clone()]), [good]);
     assert_eq!(line.last_verified(), story.status().savepoint.as_ref());
-    assert!(line.way_back().unwrap().runs(&version(2)));
+    assert!(line.last_known().unwrap().runs(&version(2)));
+    assert!(line.way_back().unwrap().runs(&version(1)));
 }
 
 #[test]
