@@ -105,7 +105,8 @@ demo: $(if $(SAVEGATE_BIN),,build)
 	@e2e/stack.sh --only kubernetes,flink-2.3 run e2e/demo.sh $(or $(SAVEGATE_BIN),$(TARGET)/debug/savegate)
 
 model: rust
-	SAVEGATE_MODEL_FAULTS=$(or $(FAULTS),3) cargo test --locked --lib upgrade::model -- --nocapture
+	$(if $(FAULTS),SAVEGATE_MODEL_FAULTS=$(FAULTS)) SAVEGATE_MODEL_ONLY='$(ONLY)' \
+		cargo test --locked --lib upgrade::model -- --nocapture
 
 crds: build
 	for kind in flinkjobupgrades flinkupgradepolicies flinkupgradeapprovals; do \

@@ -8,15 +8,14 @@ use k8s_openapi::jiff::Timestamp;
 use super::arrival::Arrival;
 use super::ids::{attempt_id, derive_id, job_ids};
 use super::intent::Condition;
-use super::latest::{Elsewhere, elsewhere};
 use super::report::{self, Conclusion};
 use super::{
     Code, Decision, Fault, Intent, LARGE_STATE_BYTES, Observation, Resource, Survey, Transition,
-    accept, claim, follow, requests, site, steps,
+    accept, claim, follow, latest, requests, site, steps,
 };
 use crate::api::{
-    Attempt, Finding, Line, OnFailure, Phase, Purpose, RecoveryKind, RestoreFrom, Role, Silence,
-    Spec, Stage, Status, Step, Verb, Version,
+    Attempt, Finding, Line, OnFailure, Phase, Purpose, RecoveryKind, Role, Silence, Spec, Stage,
+    Status, Step, Verb, Version,
 };
 use crate::policy;
 
@@ -146,12 +145,7 @@ impl Beginning<'_> {
         let mut doubts = arrival.doubts(&self.status, &survey, restores);
         let from_latest = restores && intent.inputs.restore_from.iter().any(|it| it.latest);
         if restores {
-            match self.restore(
-                &mut intent.inputs,
-                &survey,
-                directory.is_ok(),
-                intent.purpose == Purpose::Resume,
-            ) {
+            match latest::choose(resource, &self.status, &mut intent, &survey, now) {
                 Ok(findings) => doubts.extend(findings),
                 Err(fault) => return self.stumble(fault),
             }
@@ -181,71 +175,6 @@ impl Beginning<'_> {
                 self.launch(intent, previous, &directory, survey, from_latest)
             }
         }
-    }
-
-    /// Names the snapshot to start from, and gives what speaks against that start.
-    fn restore(
-        &self,
-        inputs: &mut Spec,
-        survey: &Survey,
-        has_directory: bool,
-        is_resume: bool,
-    ) -> Result<Vec<Finding>, Fault> {
-        let Some(line) = &self.status.line else { return Ok(Vec::new()) };
-        let wants_latest = inputs.restore_from.iter().any(|it| it.latest);
-        if wants_latest && !has_directory {
-            let message = "restoreFrom.latest needs the directory that holds the job's line.";
-            return Err(Fault::permanent(
-                Code::NoSavepointDirectory,
-                message,
-                "Set savepoint.directory.",
-            ));
-        }
-        if let Some(last) = survey.sighting.last_run.as_ref().filter(|it| it.state.is_active()) {
-            let message = format!(
-                "Job {} is the last run of this job, and runs as {:?}.",
-                last.job_id, last.name
-            );
-            return Err(Fault::transient(Code::JobRunsElsewhere, message));
-        }
-        let newest = survey.newest.clone().transpose()?.unwrap_or_default();
-        let mut findings = Vec::new();
-        let far = line.run_elsewhere(&site(&self.resource.uid, &inputs.target));
-        match far
-            .filter(|_| survey.sighting.job.is_err())
-            .map(|run| elsewhere(run, &newest, self.now))
-        {
-            Some(Elsewhere::Waiting(mut finding))
-                if !accept::covers(&inputs.accept, Code::JobRunsElsewhere) =>
-            {
-                accept::apply(&[], std::slice::from_mut(&mut finding));
-                let message = format!("{} {}", finding.message, finding.fix.unwrap_or_default());
-                return Err(Fault::transient(Code::JobRunsElsewhere, message));
-            }
-            Some(Elsewhere::Waiting(finding) | Elsewhere::Unknown(finding)) => {
-                findings.push(finding)
-            }
-            Some(Elsewhere::Gone) | None => {}
-        }
-        if wants_latest {
-            let snapshot = newest.sound.ok_or_else(|| {
-                let message = format!(
-                    "The job's line in {} leads to no snapshot that can be restored. Savegate starts no job without one.",
-                    line.path
-                );
-                Fault::transient(Code::NoSnapshotFound, message)
-            })?;
-            // A job that is about to be cancelled may have got further than any look has seen.
-            let mut line = line.clone();
-            if let Ok(job) = &survey.sighting.job {
-                line.edit(&job.job_id, |run| follow::note_snapshots(run, job));
-            }
-            findings.extend(line.outdated(&snapshot));
-            inputs.restore_from = Some(RestoreFrom::at(&snapshot.path));
-        } else if let Some(savepoint) = self.status.suspended_at.as_ref().filter(|_| is_resume) {
-            findings.extend(line.outdated(savepoint));
-        }
-        Ok(findings)
     }
 
     /// Tells whether there is anything to upgrade, and gives the version to roll back to.

@@ -35,7 +35,7 @@ pub fn offer(t: &Transition, situation: &str, newest: Option<&SnapshotRef>) -> F
     choices.push(format!("Once a healthy job runs, try the upgrade again: {}", patch(t, &retry)));
 
     let replay = match newest {
-        None => "No sound snapshot is known.".to_owned(),
+        None => "No snapshot is known that could be restored.".to_owned(),
         Some(SnapshotRef { path, taken_at: Some(time), .. }) => format!(
             "The newest snapshot to start from is {path}. It would replay the input since {}.",
             time.0.strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::line::is_same_place;
-use super::{Code, Newest};
-use crate::api::{Finding, Line, Period, Run, SnapshotRef};
+use super::{Code, Fault, Intent, Newest, Resource, Survey, accept, follow, site};
+use crate::api::{Finding, Line, Period, Purpose, RestoreFrom, Run, SnapshotRef, Status};
 
 /// Added to two checkpoint intervals, within which a living job would write the next one.
 const MARGIN: SignedDuration = SignedDuration::from_secs(5);
@@ -83,7 +83,69 @@ impl Line {
     }
 }
 
-pub enum Elsewhere {
+/// Names the snapshot to start from, and gives what speaks against that start.
+pub fn choose(
+    resource: &Resource,
+    status: &Status,
+    Intent { purpose, inputs }: &mut Intent,
+    survey: &Survey,
+    now: Timestamp,
+) -> Result<Vec<Finding>, Fault> {
+    let Some(line) = &status.line else { return Ok(Vec::new()) };
+    let wants_latest = inputs.restore_from.iter().any(|it| it.latest);
+    if wants_latest && line.path.is_empty() {
+        let message = "restoreFrom.latest needs the directory that holds the job's line.";
+        return Err(Fault::permanent(
+            Code::NoSavepointDirectory,
+            message,
+            "Set savepoint.directory.",
+        ));
+    }
+    if let Some(last) = survey.sighting.last_run.as_ref().filter(|it| it.state.is_active()) {
+        let message = format!(
+            "Job {} is the last run of this job, and runs as {:?}.",
+            last.job_id, last.name
+        );
+        return Err(Fault::transient(Code::JobRunsElsewhere, message));
+    }
+    let newest = survey.newest.clone().transpose()?.unwrap_or_default();
+    let mut findings = Vec::new();
+    let far = line.run_elsewhere(&site(&resource.uid, &inputs.target));
+    match far.filter(|_| survey.sighting.job.is_err()).map(|run| elsewhere(run, &newest, now)) {
+        Some(Elsewhere::Waiting(mut finding))
+            if !accept::covers(&inputs.accept, Code::JobRunsElsewhere) =>
+        {
+            accept::apply(&[], std::slice::from_mut(&mut finding));
+            let message = format!("{} {}", finding.message, finding.fix.unwrap_or_default());
+            return Err(Fault::transient(Code::JobRunsElsewhere, message));
+        }
+        Some(Elsewhere::Waiting(finding) | Elsewhere::Unknown(finding)) => findings.push(finding),
+        Some(Elsewhere::Gone) | None => {}
+    }
+    if wants_latest {
+        let snapshot = newest.sound.ok_or_else(|| {
+            let message = format!(
+                "The job's line in {} leads to no snapshot that can be restored. Savegate starts no job without one.",
+                line.path
+            );
+            Fault::transient(Code::NoSnapshotFound, message)
+        })?;
+        // A job that is about to be cancelled may have got further than any look has seen.
+        let mut line = line.clone();
+        if let Ok(job) = &survey.sighting.job {
+            line.edit(&job.job_id, |run| follow::note_snapshots(run, job));
+        }
+        findings.extend(line.outdated(&snapshot));
+        inputs.restore_from = Some(RestoreFrom::at(&snapshot.path));
+    } else if let Some(savepoint) =
+        status.suspended_at.as_ref().filter(|_| *purpose == Purpose::Resume)
+    {
+        findings.extend(line.outdated(savepoint));
+    }
+    Ok(findings)
+}
+
+enum Elsewhere {
     /// It has missed two checkpoints.
     Gone,
     Waiting(Finding),
@@ -92,7 +154,7 @@ pub enum Elsewhere {
 }
 
 /// A job on a cluster that cannot be asked shows that it lives by its checkpoints.
-pub fn elsewhere(run: &Run, newest: &Newest, now: Timestamp) -> Elsewhere {
+fn elsewhere(run: &Run, newest: &Newest, now: Timestamp) -> Elsewhere {
     let finding = |sign: String| {
         let message =
             format!("Job {} was not seen to end, and may run elsewhere. {sign}", run.job_id);
