@@ -149,7 +149,7 @@ fn a_resource_that_is_recreated_while_the_job_is_down_loses_nothing() {
     eventually("the resource to go", || w.api.get(UPGRADE).is_none().then_some(()));
     w.assert_upgraded_through(&["v1", "v2"]);
 
-    // The new resource knows only `from`, so it takes the job through one more savepoint.
+    // Its `from` is out of date, and the job's line tells it so.
     w.api.create(UPGRADE, &w.spec("v2"));
     w.api.expect(UPGRADE, "Succeeded");
     w.assert_continuous(&["v1", "v2"]);
