@@ -124,6 +124,11 @@ impl Phase {
         matches!(self, Self::Refused | Self::RolledBack | Self::Failed)
     }
 
+    /// Whether its conditions say that a job runs, and so must say when that stops being true.
+    pub fn shows_health(self) -> bool {
+        self.is_success() || self == Self::RolledBack
+    }
+
     pub fn is_final(self) -> bool {
         self.is_success() || self.is_failure()
     }

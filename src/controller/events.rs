@@ -99,7 +99,8 @@ fn event(before: &Status, after: &Status) -> Option<Event> {
     let headline = |status: &Status| {
         let (phase, ready) = (status.phase?, status.conditions.first()?);
         // The job's health has events of its own.
-        let reason = if phase.is_success() { format!("{phase:?}") } else { ready.reason.clone() };
+        let ending = status.history.last().filter(|_| phase.shows_health());
+        let reason = ending.map_or(&ready.reason, |ending| &ending.reason).clone();
         Some((status.attempts, phase, reason))
     };
     let (attempt, phase, reason) =

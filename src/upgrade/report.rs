@@ -61,7 +61,7 @@ pub fn mirror(status: &mut Status) {
 /// `Ready` is true only while the job is, whatever the last attempt achieved.
 pub fn announce(status: &mut Status, phase: Phase, reason: &str, message: &str, now: Timestamp) {
     mirror(status);
-    let watch = status.watch.as_ref().filter(|_| phase.is_success());
+    let watch = status.watch.as_ref().filter(|_| phase.shows_health());
     let ill = watch.and_then(|watch| Some((watch.reason()?, health(watch))));
     let (reason, message) = ill.as_ref().map_or((reason, message), |(it, text)| (it, text));
     let condition = |kind: &str, holds: bool| {
@@ -92,11 +92,14 @@ pub fn show_health(status: &mut Status, trouble: Option<Trouble>, now: Timestamp
     if let Some(watch) = &mut status.watch {
         watch.trouble = trouble;
     }
-    let is_ready = status.conditions.first().is_some_and(|ready| ready.status == "True");
-    let is_shown = is_ready && status.watch.iter().all(|watch| watch.reason().is_none());
-    let last = status.history.last().filter(|last| Some(last.phase) == status.phase && !is_shown);
+    let ill = status.watch.as_ref().and_then(Watch::reason);
+    let shown = status.conditions.first().map(|ready| &ready.reason);
+    let is_due = |last: &&Outcome| {
+        let is_current = Some(last.phase) == status.phase && last.phase.shows_health();
+        is_current && shown != Some(ill.as_ref().unwrap_or(&last.reason))
+    };
     if let Some(Outcome { phase, reason, message, .. }) =
-        last.filter(|it| it.phase.is_success()).cloned()
+        status.history.last().filter(is_due).cloned()
     {
         announce(status, phase, &reason, &message, now);
     }

@@ -71,7 +71,7 @@ fn start_session_job(t: &Node) -> (StandIn, Flink) {
     (operator, flink)
 }
 
-on_node!(a_job_of_apaches_operator_is_watched_and_has_a_way_back);
+on_node!(a_job_of_apaches_operator_is_watched_and_has_a_way_back, matrix());
 fn a_job_of_apaches_operator_is_watched_and_has_a_way_back(t: &Node) {
     let (_operator, flink) = start_session_job(t);
     let release = |label: &str, more: Value| {

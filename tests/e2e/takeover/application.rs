@@ -32,9 +32,8 @@ mod on_node {
 
     #[test]
     #[ignore = "needs real pods: make e2e-node"]
-    fn an_earlier_standby_is_released_or_rolled_back() {
+    fn an_earlier_standby_is_released() {
         take_over(&Node::new("takeover"), Story::Upgrade, Some(Leaving("Stop-counted")));
-        take_over(&Node::new("takeover"), Story::Crash, Some(Entering("Confirm")));
     }
 }
 
@@ -78,6 +77,7 @@ cases! {
     plain_start_sent: Plain, Some(Leaving("Start-counted"));
     plain_confirm: Plain, Some(Entering("Confirm"));
     crash_stop_sent: Crash, Some(Leaving("Stop-counted"));
+    crash_confirming: Crash, Some(Entering("Confirm"));
     crash_cancel_unsent: Crash, Some(Entering("Cancel"));
     crash_cancel_sent: Crash, Some(Leaving("Cancel"));
     crash_cancel_ended: Crash, Some(Entering("Cancel-ended"));
