@@ -190,7 +190,11 @@ impl Job {
         let result = eventually("the savepoint", || {
             let reply =
                 self.flink.get(&format!("{job}/savepoints/{}", text(&trigger["request-id"])));
-            (reply["status"]["id"] == "COMPLETED").then(|| reply["operation"].clone())
+            // Flink may never complete a request that reaches a job as it fails.
+            let failed = json!({"failure-cause": {"stack-trace": "the job has failed"}});
+            let completed =
+                (reply["status"]["id"] == "COMPLETED").then(|| reply["operation"].clone());
+            completed.or_else(|| (self.state() == "FAILED").then_some(failed))
         });
         match result["location"].as_str() {
             Some(path) => Ok(path.to_owned()),
