@@ -123,7 +123,8 @@ fn moved(mut t: Transition, theirs: Line) -> Decision {
     // Another resource's watch may have had something to note.
     let is_harmless =
         is_before_the_stop && theirs.claim.is_none() && last(&theirs) == last(t.line());
-    if is_ours || is_harmless {
+    let began = t.attempt.started_at.0;
+    if is_ours || is_harmless || is_behind(&theirs, t.line(), began) {
         let line = t.line();
         line.revision = theirs.revision;
         let is_news = |entry: &&String| !line.used_up.contains(entry);
@@ -146,6 +147,15 @@ fn moved(mut t: Transition, theirs: Line) -> Decision {
     t.fail("Savegate has started nothing, and has let go of the job.", savepoint)
 }
 
+/// A line that was never saved has no revision to go by. It knows more than a free one in the
+/// bucket if no run of that began since `time`.
+fn is_behind(theirs: &Line, ours: &Line, time: Timestamp) -> bool {
+    ours.revision == 0
+        && theirs.claim.is_none()
+        && theirs.runs.iter().all(|run| run.started_at.0 < time)
+        && theirs.current().is_none_or(|run| !run.is_emptied())
+}
+
 /// Whether this status knows how that attempt went on. One from a backup may not.
 fn is_own(resource: &Resource, claim: &Claim) -> bool {
     let number = claim.attempt.rsplit_once('-').and_then(|(_, number)| number.parse().ok());
@@ -165,7 +175,10 @@ pub fn merge(resource: &Resource, ours: Line, theirs: Line) -> Line {
         ours.unsaved && ours.is_emptied() && !theirs.is_emptied() && job(&ours) == job(&theirs);
     let is_ahead = match &theirs.claim {
         Some(claim) => is_own(resource, claim),
-        None => knows_of_a_loss,
+        None => {
+            knows_of_a_loss
+                || ours.current().is_some_and(|run| is_behind(&theirs, &ours, run.started_at.0))
+        }
     };
     match () {
         () if theirs.revision <= ours.revision => ours,

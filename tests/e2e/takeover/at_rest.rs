@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::lane::Lane;
 use crate::harness::upgrade::Status;
-use crate::harness::{eventually, must, run, savegate};
+use crate::harness::{must, run, savegate};
 use crate::policy::policy;
 
 /// The earlier controller upgrades to `v2`, and is gone.
@@ -26,27 +26,14 @@ fn an_earlier_upgrade_is_rolled_back() {
 }
 
 #[test]
-fn a_job_that_is_down_takes_the_earlier_way_back() {
+fn a_job_that_is_down_is_rolled_back_from_its_newest_checkpoint() {
     let mut lane = Lane::new("takeover_way_back", "1.20");
     let earlier = upgraded(&mut lane);
     lane.cancel_job();
-    let output = |lane: &Lane, version: &str| {
-        let lines = lane.w.t.output.lines().into_iter().filter(|line| line.version == version);
-        Vec::from_iter(lines.map(|line| line.number))
-    };
-    let undone = output(&lane, "v2");
-
     let _successor = lane.successor();
     lane.roll_back();
     assert_eq!(lane.expect("RolledBack")["wayBack"]["path"], earlier["wayBack"]["path"]);
-    let job = lane.w.t.jobs().pop().unwrap();
-    eventually("v1 to write again what v2 wrote", || {
-        job.checkpoint();
-        let redone = output(&lane, "v1");
-        undone.iter().all(|number| redone.contains(number)).then_some(())
-    });
-    let verdict = lane.w.t.output.verdict();
-    assert_eq!((verdict.doubled, verdict.missing, verdict.miscounted), (undone, vec![], vec![]));
+    lane.assert_runs("v1");
     let states = Vec::from_iter(lane.w.jobs().into_iter().map(|job| job.1));
     assert_eq!(states, ["FINISHED", "CANCELED", "RUNNING"]);
 }
