@@ -10,12 +10,12 @@ use crate::flink::text::{flink_millis, root_cause};
 use crate::gate::{self, Backend, Case, Format, Report};
 use crate::kafka::challenge::Challenge;
 use crate::kafka::wire;
-use crate::savepoint::{Connectors, Cursor, HeaderKind, Metadata, Snapshot};
-use crate::serialization;
-use crate::storage::{Access, Location};
 use crate::platform::application::Side;
 use crate::platform::application::command::{self, CommandLine, SAVEPOINT as FROM_SAVEPOINT};
 use crate::platform::redact::without_values;
+use crate::savepoint::{Connectors, Cursor, HeaderKind, Metadata, Snapshot};
+use crate::serialization;
+use crate::storage::{Access, Location};
 
 /// The savepoint that the seed of `report` was made against.
 static SAVEPOINT: LazyLock<Snapshot> = LazyLock::new(|| {
