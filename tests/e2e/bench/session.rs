@@ -63,7 +63,11 @@ impl Arena for Session {
             }
             1 => {
                 let spec = t.spec(&t.paced(release - 1, *mebibytes), &to);
-                let spec = edited(&spec, json!({"savepoint": {"directory": directory}}));
+                // The other ways restart the job faster than the watch can follow.
+                let consent =
+                    json!({"code": "JobReplaced", "reason": format!("release {release}")});
+                let changes = json!({"savepoint": {"directory": directory}, "accept": [consent]});
+                let spec = edited(&spec, changes);
                 t.apply(&spec).wait_for("Succeeded");
             }
             _ => {
