@@ -173,7 +173,10 @@ impl Job {
     /// Takes a checkpoint, and waits until Flink's statistics show it.
     pub fn checkpoint(&self) {
         let path = format!("/jobs/{}/checkpoints", self.id);
-        let newest = || self.flink.get(&path)["latest"]["completed"]["id"].as_i64();
+        // For a few seconds Flink repeats the error that it gave while the job was initializing.
+        let statistics =
+            || eventually("the statistics", || self.flink.request("GET", &path, None).ok());
+        let newest = || statistics()["latest"]["completed"]["id"].as_i64();
         let before = newest();
         must(self.flink.request("POST", &path, Some(&json!({}))));
         eventually("the checkpoint", || (newest() > before).then_some(()));
