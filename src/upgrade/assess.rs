@@ -215,6 +215,8 @@ fn judge_state(
     };
     assessment.allow_non_restored_state = verdict.allow_non_restored_state;
     assessment.lacks_timers = gate::trial_lacks_timers(&case);
+    let old = case.old.and_then(Report::description);
+    assessment.old_checkpoint_root = old.and_then(|job| job.recovery.checkpoint_root.clone());
     let Some(job) = new.description() else { return };
     assessment.checkpoint_root.clone_from(&job.recovery.checkpoint_root);
     assessment.checkpoint_interval = job.recovery.checkpoint_interval_millis.map(Period::millis);

@@ -171,6 +171,13 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
         t.attempt.fallbacks.push(savepoint);
         t.attempt.fallbacks.dedup();
     }
+    // Until a checkpoint shows the job's directory, Flink tells only the cluster's default.
+    let has_checkpointed = t.line().current().is_some_and(|run| run.checkpoint_id.is_some());
+    if let Some(root) = assessment.old_checkpoint_root.as_ref().filter(|_| !has_checkpointed) {
+        let directory = format!("{}/{}", root.trim_end_matches('/'), t.attempt.found_job_id());
+        t.edit_found_run(|run| run.checkpoint_directory = Some(directory.clone()));
+        t.attempt.cluster.checkpoint_directory = Some(directory);
+    }
     let Assessment { findings, format, checkpoint_root, checkpoint_interval, plan, .. } =
         assessment;
     t.attempt.format = format;

@@ -298,6 +298,8 @@ pub struct Assessment {
     /// Whether the final savepoint will hold timers that this trial lacks.
     pub lacks_timers: bool,
     pub checkpoint_root: Option<String>,
+    /// Of the version that runs.
+    pub old_checkpoint_root: Option<String>,
     pub checkpoint_interval: Option<Period>,
     /// What the policies say, at the check that decides on the stop.
     pub plan: Option<Box<(Plan, Clearance)>>,
