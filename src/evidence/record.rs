@@ -102,6 +102,7 @@ pub struct AttemptFacts {
     pub downtime: Option<Period>,
     pub findings: Vec<Finding>,
     pub waivers: Vec<Waiver>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accepts: Vec<Accept>,
     pub approvers: Vec<String>,
     /// The restart strategy of the new version.
