@@ -12,6 +12,9 @@ const KEYS: u64 = 4;
 pub struct Output<S = PathBuf>(pub S);
 
 pub trait Source {
+    /// Whether each key comes from a partition of its own, and so may be ahead of the others.
+    const IS_PARTITIONED: bool = false;
+
     /// The text of all committed files.
     fn committed(&self) -> String;
 }
@@ -59,7 +62,11 @@ impl<S: Source> Output<S> {
     }
 
     pub fn verdict(&self) -> Verdict {
-        judge(&self.lines())
+        let lines = self.lines();
+        match S::IS_PARTITIONED {
+            true => Verdict { versions: writers_of_each_key(&lines), ..judge(&lines) },
+            false => judge(&lines),
+        }
     }
 
     /// These versions wrote in this order, the last still writes, and every record is there once
@@ -80,6 +87,18 @@ fn parse(line: &str) -> Line {
         panic!("not a line of the counting job: {line:?}");
     };
     Line { version: version.into(), number: number.parse().unwrap(), count: count.parse().unwrap() }
+}
+
+/// One list if the keys agree, else their lists one after another.
+fn writers_of_each_key(sorted: &[Line]) -> Vec<String> {
+    let mut lists = Vec::from_iter((0..KEYS).map(|key| {
+        let lines = sorted.iter().filter(|line| line.number % KEYS == key);
+        let mut writers = Vec::from_iter(lines.map(|line| line.version.clone()));
+        writers.dedup();
+        writers
+    }));
+    lists.dedup();
+    lists.concat()
 }
 
 fn judge(sorted: &[Line]) -> Verdict {
@@ -111,4 +130,14 @@ fn the_judge_names_each_kind_of_fault() {
     assert_eq!(verdict(&["a 0 4 2", "b 0 12 4"]), Verdict { missing: vec![0, 8], ..sound() });
     assert_eq!(verdict(&["a 0 0 1", "b 0 0 1"]), Verdict { doubled: vec![0], ..sound() });
     assert_eq!(verdict(&["a 0 0 1", "b 0 4 1"]), Verdict { miscounted: vec![4], ..sound() });
+}
+
+#[test]
+fn partitions_may_change_hands_at_different_records_but_all_in_the_same_way() {
+    let writers = |versions: &str| {
+        let line = |(number, version)| parse(&format!("{version} 0 {number} 1"));
+        writers_of_each_key(&Vec::from_iter(versions.chars().enumerate().map(line))).concat()
+    };
+    assert_eq!(writers("aaaabababbbb"), "ab");
+    assert_eq!(writers("aaaabbbbbbba"), "ababa");
 }

@@ -50,7 +50,9 @@ public final class Main {
     private Main(String servers) {
         client = Map.of("bootstrap.servers", servers);
         admin = Admin.create(client);
-        producer = new KafkaProducer<>(client, new StringSerializer(), new StringSerializer());
+        // A new partition can turn the first batch down and take the second, which loses the first.
+        Map<String, Object> oneAtATime = Map.of("bootstrap.servers", servers, "max.in.flight.requests.per.connection", 1);
+        producer = new KafkaProducer<>(oneAtATime, new StringSerializer(), new StringSerializer());
         Executors.newScheduledThreadPool(1).scheduleWithFixedDelay(this::produce, 0, 20, TimeUnit.MILLISECONDS);
     }
 
