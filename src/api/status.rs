@@ -159,6 +159,11 @@ impl SnapshotRef {
     pub fn is_stored(&self) -> bool {
         !self.path.starts_with('<')
     }
+
+    /// Where the job that wrote it keeps its checkpoints, if it is one.
+    pub fn checkpoint_directory(&self) -> Option<&str> {
+        Some(self.path.rsplit_once("/chk-")?.0)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

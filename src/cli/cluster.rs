@@ -11,8 +11,9 @@ use super::output;
 use crate::api::{FlinkJobUpgrade, Period, Status};
 use crate::migration::{self, Owner};
 use k8s_openapi::jiff::Timestamp;
+use kube::CustomResourceExt;
 use kube::ResourceExt;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::DynamicObject;
 
 /// Flux undoes what kubectl's own field managers did.
 pub const FIELD_MANAGER: &str = "savegate-cli";
@@ -78,7 +79,7 @@ impl Cluster {
 
 impl Connection {
     pub fn upgrades(&self) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), &self.namespace, &upgrade_kind())
+        Api::namespaced_with(self.client.clone(), &self.namespace, &FlinkJobUpgrade::api_resource())
     }
 
     pub async fn upgrade(&self, name: &str) -> Result<FlinkJobUpgrade, Failure> {
@@ -113,10 +114,6 @@ impl Connection {
         Err(format!("no outcome within {limit}; `savegate status {name}` shows how it goes on")
             .into())
     }
-}
-
-pub fn upgrade_kind() -> ApiResource {
-    ApiResource::erase::<FlinkJobUpgrade>(&())
 }
 
 /// Whichever release's controller has written its status.

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use kube::api::ListParams;
-use kube::{Api, ResourceExt};
+use kube::{Api, CustomResourceExt, ResourceExt};
 use serde_json::json;
 
 use super::cluster::{Cluster, Failure, headline};
@@ -33,7 +33,7 @@ impl Args {
             return Ok(self.output.print(&upgrade, || describe(&upgrade), ExitCode::SUCCESS));
         }
         let api = if self.all_namespaces {
-            Api::all_with(cluster.client, &super::cluster::upgrade_kind())
+            Api::all_with(cluster.client, &FlinkJobUpgrade::api_resource())
         } else {
             cluster.upgrades()
         };

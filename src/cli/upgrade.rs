@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
+use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
+use kube::{Api, CustomResourceExt};
 use serde_json::{Value, json};
 
 use super::check::setting;
@@ -99,7 +99,7 @@ impl Upgrade {
             return Ok(self.print(self.spec(json!({}))));
         }
         let cluster = self.cluster.connect().await?;
-        let kind = ApiResource::erase::<FlinkJobUpgrade>(&());
+        let kind = FlinkJobUpgrade::api_resource();
         let api: Api<DynamicObject> =
             Api::namespaced_with(cluster.client.clone(), &cluster.namespace, &kind);
         let existing = api.get_opt(&self.name).await?;

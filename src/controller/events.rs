@@ -44,14 +44,13 @@ impl Events {
 
     fn publish_one(&self, reference: ObjectReference, event: Event, after: &Status) {
         tracing::info!(phase = ?after.phase, reason = event.reason, job = after.job_id, "{}", event.note.as_deref().unwrap_or_default());
-        // A whole fleet can succeed at once, and a success does not repeat.
-        let recorder = match after.phase {
-            Some(Phase::Succeeded) => recorder(&self.client),
-            _ => self.merging.clone(),
-        };
-        let turns = self.turns.clone();
+        // A whole fleet can queue and succeed at once, and neither repeats.
+        let may_repeat = event.type_ == EventType::Warning && after.queued_at.is_none();
+        let merging = may_repeat.then(|| self.merging.clone());
+        let (client, turns) = (self.client.clone(), self.turns.clone());
         tokio::spawn(async move {
             let _turn = turns.acquire().await;
+            let recorder = merging.unwrap_or_else(|| recorder(&client));
             let published =
                 tokio::time::timeout(DEADLINE, Box::pin(recorder.publish(&event, &reference)));
             if !matches!(published.await, Ok(Ok(()))) {

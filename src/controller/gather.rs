@@ -119,7 +119,7 @@ async fn next_snapshot(
     let mut outcome = read_facts(storage, latest.clone()).await;
     // Flink's cache may name one that is gone already, so the directory is asked.
     for _ in 0..TRIES {
-        let (Err(_), Some((directory, _))) = (&outcome, latest.path.rsplit_once("/chk-")) else {
+        let (Err(_), Some(directory)) = (&outcome, latest.checkpoint_directory()) else {
             break;
         };
         tokio::time::sleep(Duration::from_millis(50)).await;

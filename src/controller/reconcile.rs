@@ -14,7 +14,7 @@ use super::store::{self, Error, Stored};
 use super::watched::Watched;
 use super::{Context, effects, lock, observe, record, watch};
 use crate::api::{REQUEST_ANNOTATION, Status};
-use crate::upgrade::{self, Decision, Resource};
+use crate::upgrade::{self, Decision, Effect, Resource};
 
 /// A shorter wait is spent in the pass itself, since the job may be down meanwhile.
 const SHORT_WAIT: Duration = Duration::from_millis(200);
@@ -105,13 +105,13 @@ async fn pass(
     name: &str,
     turn: Option<SemaphorePermit<'_>>,
 ) -> Result<Option<Duration>, Error> {
-    let Some(stored) = Stored::read(&context.client, namespace, name).await? else {
+    let Some(mut stored) = Stored::read(&context.client, namespace, name).await? else {
         context.forget(namespace, name);
         return Ok(None);
     };
     let span = tracing::info_span!("upgrade", %namespace, %name);
     let turn = turn.filter(|_| stored.resource.status.attempt.is_none());
-    let mut work = Box::pin(advance(context, stored).instrument(span));
+    let mut work = Box::pin(advance(context, &mut stored).instrument(span));
     let quick = tokio::time::timeout(LONGEST_TURN, &mut work).await;
     drop(turn);
     match quick {
@@ -133,8 +133,9 @@ pub fn after_error(watched: Arc<Watched>, error: &Error, context: Arc<Context>) 
     Action::requeue(ERROR_WAIT)
 }
 
-/// Takes steps until there is something to wait for.
-async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duration>, Error> {
+/// Takes steps until there is something to wait for. Each part is boxed, so that a pass holds only
+/// the memory of the one that it is in.
+async fn advance(context: &Context, stored: &mut Stored) -> Result<Option<Duration>, Error> {
     context.note(&stored.resource);
     let mut result = None;
     loop {
@@ -143,20 +144,19 @@ async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duratio
         }
         let observation = match result.take() {
             Some(result) => result,
-            None => observe::answer(context, &stored.resource).await,
+            None => Box::pin(observe::answer(context, &stored.resource)).await,
         };
-        let decision = upgrade::decide(&stored.resource, observation, store::now());
-        let Decision { effect, wait, .. } =
-            Box::pin(store_decision(context, &mut stored, decision)).await?;
+        let decision = Box::new(upgrade::decide(&stored.resource, observation, store::now()));
+        let (effect, wait) = Box::pin(store_decision(context, stored, decision)).await?;
         match (effect, wait) {
             (Some(effect), _) => {
-                result = Some(effects::perform(context, &stored.resource, effect).await)
+                result = Some(Box::pin(effects::perform(context, &stored.resource, effect)).await)
             }
             (_, Some(wait)) if wait <= SHORT_WAIT => tokio::time::sleep(wait).await,
             _ if stored.resource.status.attempt.is_some() || stored.resource.deleting => {
                 return Ok(wait);
             }
-            _ => return rest(context, stored, wait).await,
+            _ => return Box::pin(rest(context, stored, wait)).await,
         }
     }
 }
@@ -166,11 +166,12 @@ async fn advance(context: &Context, mut stored: Stored) -> Result<Option<Duratio
 async fn store_decision(
     context: &Context,
     stored: &mut Stored,
-    mut decision: Decision,
-) -> Result<Decision, Error> {
+    mut decision: Box<Decision>,
+) -> Result<(Option<Effect>, Option<Duration>), Error> {
     let mut passed = Vec::new();
     while decision.may_look_ahead() {
-        let next = Resource { status: decision.status.clone(), ..stored.resource.clone() };
+        let next =
+            Box::new(Resource { status: decision.status.clone(), ..stored.resource.clone() });
         let mut answer = Box::pin(async {
             match decision.effect.clone() {
                 Some(effect) => effects::perform(context, &next, effect).await,
@@ -183,29 +184,34 @@ async fn store_decision(
                 observation
             }
             Err(_) => {
-                let write =
-                    commit(context, stored, std::mem::take(&mut passed), next.status.clone());
+                let write = commit(
+                    context,
+                    stored,
+                    std::mem::take(&mut passed),
+                    next.status.clone().into(),
+                );
                 tokio::try_join!(write, async { Ok((&mut answer).await) })?.1
             }
         };
         drop(answer);
-        decision = upgrade::decide(&next, observation, store::now());
+        *decision = upgrade::decide(&next, observation, store::now());
     }
-    commit(context, stored, passed, decision.status.clone()).await?;
-    Ok(decision)
+    let Decision { status, effect, wait } = *decision;
+    commit(context, stored, passed, Box::new(status)).await?;
+    Ok((effect, wait))
 }
 
 /// Keeps an eye on the job. `wait` is when the protocol wants to look again, if it does.
 async fn rest(
     context: &Context,
-    mut stored: Stored,
+    stored: &mut Stored,
     wait: Option<Duration>,
 ) -> Result<Option<Duration>, Error> {
     let (status, next_look) = watch::look(context, &stored.resource, wait.is_none()).await;
     // The protocol saves a line that has changed.
     let has_changed = status.as_ref().is_some_and(|it| it.line != stored.resource.status.line);
     if let Some(status) = status {
-        commit(context, &mut stored, Vec::new(), status).await?;
+        commit(context, stored, Vec::new(), Box::new(status)).await?;
     }
     if has_changed {
         context.watches.wake(&stored.resource.key());
@@ -220,23 +226,24 @@ async fn commit(
     context: &Context,
     stored: &mut Stored,
     passed: Vec<Status>,
-    mut status: Status,
+    mut status: Box<Status>,
 ) -> Result<(), Error> {
     let must_stay = upgrade::holds_job(&status) || upgrade::holds_pods(&status);
     if must_stay {
         stored.set_finalizer(true).await?;
     }
     let mut ended = None;
-    if status != stored.resource.status {
-        let before = stored.resource.status.clone();
-        record::before_storing(context, &stored.resource, &mut status).await;
-        ended = before.attempt.clone().filter(|_| status.history.last() != before.history.last());
+    if *status != stored.resource.status {
+        let before = Box::new(stored.resource.status.clone());
+        Box::pin(record::before_storing(context, &stored.resource, &mut status)).await;
+        let has_ended = status.history.last() != before.history.last();
+        ended = before.attempt.as_ref().filter(|_| has_ended).map(|it| it.bounds.clone());
         stored.write_status(status).await?;
         if stored.resource.status.attempt.is_none() {
             context.tasks.forget(&stored.resource.key());
         }
         let all: Vec<_> =
-            [&before].into_iter().chain(&passed).chain([&stored.resource.status]).collect();
+            [&*before].into_iter().chain(&passed).chain([&stored.resource.status]).collect();
         for (before, after) in all.iter().zip(&all[1..]) {
             context.metrics.record(before, after, Timestamp::now());
             context.events.publish(stored.reference(), before, after);
@@ -248,10 +255,10 @@ async fn commit(
         stored.set_finalizer(false).await?;
     }
     // Deleting a resource deletes no savepoint, not even a trial.
-    if let (Some(attempt), Ok(spec), false) =
+    if let (Some(bounds), Ok(spec), false) =
         (ended, &stored.resource.spec, stored.resource.deleting)
     {
-        let platforms = context.platforms.within(&attempt.bounds);
+        let platforms = context.platforms.within(&bounds);
         Box::pin(record::sweep(&platforms, spec, &stored.resource.status)).await;
     }
     Ok(())

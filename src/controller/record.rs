@@ -50,14 +50,14 @@ fn occasion<'a>(before: &Status, after: &'a Status) -> Option<Occasion<'a>> {
 
 /// Records a change of status that is about to be stored, and notes in it how that went.
 pub async fn before_storing(context: &Context, resource: &Resource, status: &mut Status) {
-    let next = status.clone();
-    let Some(occasion) = occasion(&resource.status, &next) else { return };
+    let next = &*status;
+    let Some(occasion) = occasion(&resource.status, next) else { return };
     let attempt = next.attempt.as_ref().or(resource.status.attempt.as_ref());
     let Some(spec) = attempt.map(|it| &it.inputs).or(resource.spec.as_ref().ok()) else { return };
     let Some(directory) = &next.records else { return };
     // A refusal for the directory itself says all that there is to say.
     let is_refusal = next.phase == Some(Phase::Refused);
-    let written = write(context, resource, &next, occasion, attempt, spec, directory);
+    let written = write(context, resource, next, occasion, attempt, spec, directory);
     match (Box::pin(written).await, occasion) {
         (Ok((record, path)), Occasion::End(_)) => {
             let misses = record.freshness.misses().into_iter();

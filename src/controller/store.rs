@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
-use kube::{Api, Client, Resource as _, ResourceExt};
+use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
+use kube::{Api, Client, CustomResourceExt, Resource as _, ResourceExt};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::api::{FlinkJobUpgrade, REQUEST_ANNOTATION, Request, Status};
@@ -56,17 +57,15 @@ pub fn key(namespace: &str, name: &str) -> String {
     format!("{namespace}/{name}")
 }
 
-fn kind() -> ApiResource {
-    ApiResource::erase::<FlinkJobUpgrade>(&())
-}
-
 fn parse(object: &DynamicObject) -> Result<Resource, Error> {
     let (namespace, uid) =
         (object.namespace().unwrap_or_default(), object.uid().unwrap_or_default());
     let owner = Owner { namespace: &namespace, uid: &uid };
     let status = migration::open_status(&object.data["status"], owner, *FIRST_READ);
     Ok(Resource {
-        status: status.map_err(|why| Error::Status(Box::new(object.object_ref(&kind())), why))?,
+        status: status.map_err(|why| {
+            Error::Status(Box::new(object.object_ref(&FlinkJobUpgrade::api_resource())), why)
+        })?,
         namespace,
         name: object.name_any(),
         uid,
@@ -93,8 +92,10 @@ pub async fn each(
     mut visit: impl FnMut(&Resource),
 ) -> Result<(), Error> {
     let api: Api<DynamicObject> = match namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind()),
-        None => Api::all_with(client.clone(), &kind()),
+        Some(namespace) => {
+            Api::namespaced_with(client.clone(), namespace, &FlinkJobUpgrade::api_resource())
+        }
+        None => Api::all_with(client.clone(), &FlinkJobUpgrade::api_resource()),
     };
     let mut page = ListParams::default().limit(PAGE);
     loop {
@@ -108,21 +109,31 @@ pub async fn each(
 }
 
 impl Stored {
-    pub async fn read(client: &Client, namespace: &str, name: &str) -> Result<Option<Self>, Error> {
-        let api: Api<DynamicObject> = Api::namespaced_with(client.clone(), namespace, &kind());
+    pub async fn read(
+        client: &Client,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Box<Self>>, Error> {
+        let api: Api<DynamicObject> =
+            Api::namespaced_with(client.clone(), namespace, &FlinkJobUpgrade::api_resource());
         let Some(object) = tokio::time::timeout(DEADLINE, api.get_opt(name)).await?? else {
             return Ok(None);
         };
-        Ok(Some(Self { resource: parse(&object)?, api, object: slim(object) }))
+        Ok(Some(Box::new(Self { resource: parse(&object)?, api, object: slim(object) })))
     }
 
     pub fn reference(&self) -> ObjectReference {
-        self.object.object_ref(&kind())
+        self.object.object_ref(&FlinkJobUpgrade::api_resource())
     }
 
-    pub async fn write_status(&mut self, status: Status) -> Result<(), Error> {
-        let mut object = self.object.clone();
-        object.data["status"] = json!(status);
+    pub async fn write_status(&mut self, status: Box<Status>) -> Result<(), Error> {
+        #[derive(Serialize)]
+        struct Body<'a> {
+            #[serde(flatten)]
+            object: &'a DynamicObject,
+            status: &'a Status,
+        }
+        let body = serde_json::to_vec(&Body { object: &self.object, status: &status });
         // Strictly, since an older definition would drop fields. kube has no such option for a PUT.
         let url = format!(
             "{}/{}/status?fieldManager={FIELD_MANAGER}&fieldValidation=Strict",
@@ -130,12 +141,12 @@ impl Stored {
             self.resource.name
         );
         let request = axum::http::Request::put(url).header("content-type", "application/json");
-        let request =
-            request.body(json!(object).to_string().into_bytes()).map_err(kube::Error::HttpError)?;
+        let request = request.body(body.map_err(kube::Error::SerdeError)?);
+        let request = request.map_err(kube::Error::HttpError)?;
         let client = self.api.clone().into_client();
         let write = client.request::<DynamicObject>(request);
         self.object = slim(tokio::time::timeout(DEADLINE, write).await??);
-        self.resource.status = status;
+        self.resource.status = *status;
         Ok(())
     }
 

@@ -106,7 +106,7 @@ pub(super) fn checkpoint_directory(
     latest: Option<&SnapshotRef>,
     clusters: Option<String>,
 ) -> Option<String> {
-    let own = latest.and_then(|it| Some(it.path.rsplit_once("/chk-")?.0.to_owned()));
+    let own = latest.and_then(SnapshotRef::checkpoint_directory).map(str::to_owned);
     own.or(clusters.map(|root| format!("{}/{job_id}", root.trim_end_matches('/'))))
 }
 

@@ -87,9 +87,7 @@ fn note_attempt(line: &mut Line, record: &Record) {
     // An attempt that was cut off knows its jobs only by the IDs that it chose for them.
     let is_open = record.ended_at.is_none();
     let last = line.current().cloned();
-    let usual_root =
-        last.as_ref().and_then(|run| run.checkpoint_directory.as_ref()?.strip_suffix(&run.job_id));
-    let root = attempt.checkpoint_root.as_deref().or(usual_root);
+    let root = attempt.checkpoint_root.as_deref();
     let has_lost_state = attempt.findings.iter().any(|it| it.is(Code::NotRestored));
     for (index, job_id) in attempt.started_job_ids.iter().enumerate() {
         if !is_open && attempt.job_id.as_ref() != Some(job_id) {
@@ -106,8 +104,7 @@ fn note_attempt(line: &mut Line, record: &Record) {
             version: if index == 0 { attempt.to.clone() } else { attempt.from.clone() },
             reverted: (index > 0) != (attempt.purpose == Some(Purpose::Revert)),
             loss: (has_lost_state && !worked).then_some(RecoveryKind::CameBackEmpty),
-            checkpoint_directory: root
-                .map(|root| format!("{}/{job_id}", root.trim_end_matches('/'))),
+            checkpoint_directory: Run::next_checkpoint_directory(last.as_ref(), root, job_id),
             checkpoint_interval: last.as_ref().and_then(|run| run.checkpoint_interval),
             directories: vec![format!("{directory}/confirm")],
             ..Run::new(job_id, stage, origin, record.started_at.0)

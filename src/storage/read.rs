@@ -15,7 +15,7 @@ use super::clients::DEADLINE;
 use super::location::Store;
 use super::{Entry, Error, ErrorKind, Location, Storage, local};
 
-const LOCAL_CHUNK_BYTES: usize = 1 << 20;
+const LOCAL_CHUNK_BYTES: u64 = 256 << 10;
 
 /// A file that is being read.
 pub(super) struct Body {
@@ -117,8 +117,10 @@ pub(super) fn key(location: &Location) -> Result<Path, Error> {
 async fn open_local(location: Location) -> Result<Body, Error> {
     let (file, length) = blocking(&location, local::open).await?;
     let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
-    let chunks = stream::try_unfold(tokio::fs::File::from_std(file), |mut file| async move {
-        let mut chunk = BytesMut::with_capacity(LOCAL_CHUNK_BYTES);
+    // Most files are small, and a fleet reads many at once.
+    let capacity = length.clamp(1, LOCAL_CHUNK_BYTES) as usize;
+    let chunks = stream::try_unfold(tokio::fs::File::from_std(file), move |mut file| async move {
+        let mut chunk = BytesMut::with_capacity(capacity);
         let read = file.read_buf(&mut chunk).await?;
         Ok((read > 0).then(|| (chunk.freeze(), file)))
     });

@@ -72,7 +72,7 @@ pub fn interruption(t: &Transition) -> Option<Finding> {
             "The resource was deleted during the check.",
         ));
     }
-    t.is_aborted().then(|| Finding::error(Code::Aborted, "A person aborted the attempt."))
+    t.is_aborted().then(super::transition::aborted)
 }
 
 /// Whether to look for a checkpoint before a trial savepoint is asked for. A stop deletes the job's

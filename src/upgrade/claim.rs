@@ -67,10 +67,7 @@ pub fn planned_run(
     // Where the platform keeps the old version, an empty one stands for its own values.
     let kept = || before.and_then(|run| run.version.clone()).unwrap_or_else(Version::default);
     let version = attempt.version(attempt.role).cloned().unwrap_or_else(kept);
-    let usual_root =
-        before.and_then(|run| run.checkpoint_directory.as_ref()?.strip_suffix(&run.job_id));
-    let root =
-        attempt.checkpoint_root.as_deref().filter(|_| attempt.role == Role::New).or(usual_root);
+    let root = attempt.checkpoint_root.as_deref().filter(|_| attempt.role == Role::New);
     let origin = savepoint.cloned().map_or(Origin::Unknown, Origin::Snapshot);
     Run {
         name: before.map(|run| run.name.clone()).unwrap_or_default(),
@@ -78,7 +75,7 @@ pub fn planned_run(
         reverted: (attempt.role == Role::Old) != (attempt.purpose == Purpose::Revert)
             || before.is_some_and(|run| run.reverted && run.runs(&version)),
         version: Some(version),
-        checkpoint_directory: root.map(|root| format!("{}/{job_id}", root.trim_end_matches('/'))),
+        checkpoint_directory: Run::next_checkpoint_directory(before, root, job_id),
         checkpoint_interval: attempt
             .checkpoint_interval
             .or(before.and_then(|run| run.checkpoint_interval)),

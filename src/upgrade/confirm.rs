@@ -154,7 +154,7 @@ fn failure(t: &Transition, progress: &Confirming, view: &JobView) -> Option<Find
     let cause = view.trouble.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
     let (restarts, allowed) = (progress.restarts, t.attempt.inputs.confirm.max_restarts);
     let (code, message) = match view.state {
-        _ if t.is_aborted() => (Code::Aborted, "A person aborted the attempt.".to_owned()),
+        _ if t.is_aborted() => return Some(super::transition::aborted()),
         // The old version has nothing to fall back on, so it is given all its time.
         _ if view.dead_end && t.attempt.role == Role::New => {
             (Code::JobFailed, format!("{subject} failed{cause}"))

@@ -226,9 +226,20 @@ impl Run {
         ends.map(|it| it.checkpoint_id).fold(self.checkpoint_id, Option::max)
     }
 
+    /// Where the job that follows this run will keep its checkpoints, if `root` is its own setting.
+    pub fn next_checkpoint_directory(
+        before: Option<&Self>,
+        root: Option<&str>,
+        job_id: &str,
+    ) -> Option<String> {
+        let usual =
+            before.and_then(|it| it.checkpoint_directory.as_ref()?.strip_suffix(&it.job_id));
+        Some(format!("{}/{job_id}", root.or(usual)?.trim_end_matches('/')))
+    }
+
     pub fn saw_checkpoint(&mut self, checkpoint: &SnapshotRef) {
         self.checkpoint_id = self.checkpoint_id.max(checkpoint.checkpoint_id);
-        if let Some((directory, _)) = checkpoint.path.rsplit_once("/chk-") {
+        if let Some(directory) = checkpoint.checkpoint_directory() {
             self.checkpoint_directory = Some(directory.to_owned());
         }
     }

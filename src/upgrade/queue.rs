@@ -58,8 +58,11 @@ impl Queue {
         // One cluster leaves a fifth of the turns to the others, in case its attempts all hang.
         let mut taken: Vec<_> = self.running.values().collect();
         for (ahead, it) in self.waiting.iter().enumerate().take(index + 1) {
+            if taken.len() >= self.most {
+                break;
+            }
             let neighbours = taken.iter().filter(|cluster| **cluster == &it.cluster).count();
-            if taken.len() >= self.most || neighbours >= self.most - self.most / 5 {
+            if neighbours >= self.most - self.most / 5 {
                 continue;
             }
             if ahead == index {

@@ -23,6 +23,10 @@ pub struct Transition<'a> {
     pub now: Timestamp,
 }
 
+pub fn aborted() -> Finding {
+    Finding::error(Code::Aborted, "A person aborted the attempt.")
+}
+
 impl<'a> Transition<'a> {
     pub fn resume(
         resource: &'a Resource,
@@ -118,7 +122,7 @@ impl<'a> Transition<'a> {
     }
 
     pub fn with_abort(self) -> Self {
-        self.with(Finding::error(Code::Aborted, "A person aborted the attempt."))
+        self.with(aborted())
     }
 
     pub fn with_timeout(self, cause: Option<&str>, fix: Option<&str>) -> Self {

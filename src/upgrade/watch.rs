@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::follow::{came_back, follow, site};
-use super::health::Continuity;
+use super::health::{Continuity, continuity};
 use super::{JobHealth, Resource, Sighting, report};
 use crate::api::{Line, Recovery, RecoveryKind, SnapshotRef, Status, TargetSpec, Trouble};
 
@@ -61,10 +61,8 @@ fn seen(
     let Some(line) = &mut status.line else { return (None, Outlook::Away) };
     let current = line.current().map(|run| run.job_id.clone()).unwrap_or_default();
     // Each checkpoint would be a write, so they are stored only once something has happened.
-    let is_quiet = |line: &Line| {
-        follow(&mut line.clone(), target, site, sighting, now) == Some(Continuity::Unbroken)
-    };
-    if !is_quiet(line) {
+    let continuity = sighting.job.as_ref().ok().map(|job| continuity(line, target, job, now));
+    if continuity != Some(Continuity::Unbroken) {
         line.edit(&current, |run| run.checkpoint_id = run.checkpoint_id.max(newest));
     }
     let (Some(continuity), Ok(job)) = (follow(line, target, site, sighting, now), &sighting.job)
