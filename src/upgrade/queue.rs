@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{PENDING_POLL, Resource};
+use super::Resource;
 use crate::api::Spec;
 
-/// How much later a resource asks again for each round of attempts that is ahead of it.
-const POLL_PER_ROUND: Duration = Duration::from_millis(50);
+/// The first in line asks this often, and the others a second later for each round of attempts
+/// that is ahead of them. Or a long queue would cost more than its attempts.
+const SHORTEST_POLL: Duration = Duration::from_millis(250);
+const LONGEST_POLL: Duration = Duration::from_secs(10);
 
 /// An index of what the statuses say.
 pub struct Queue {
@@ -72,8 +74,8 @@ impl Queue {
             }
             taken.push(&it.cluster);
         }
-        let rounds = u32::try_from(index / self.most.max(1)).unwrap_or(u32::MAX);
-        Some(POLL_PER_ROUND.saturating_mul(rounds.saturating_add(5)).min(PENDING_POLL))
+        let rounds = Duration::from_millis((index * 1000 / self.most.max(1)) as u64);
+        Some((SHORTEST_POLL + rounds).min(LONGEST_POLL))
     }
 
     pub fn is_running(&self, key: &str) -> bool {
