@@ -80,8 +80,9 @@ impl Apache {
     }
 }
 
+/// A status that names no job does not show that the line's has ended.
 fn its_job(resource: &OperatorResource, search: &Search) -> Search {
-    search.only(Vec::from_iter(resource.job_id().map(str::to_owned)))
+    search.only(resource.job_id().map_or_else(|| search.ids.clone(), |id| vec![id.to_owned()]))
 }
 
 /// Keeps an attempt from beginning while the operator is in the middle of something.
