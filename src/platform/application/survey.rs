@@ -58,6 +58,10 @@ pub async fn survey(app: &Application, spec: &Spec, search: &Search) -> Result<S
         ha_directory,
     });
     survey.findings.extend(refusals::of(&spec.to));
+    if survey.sighting.job.is_ok() {
+        let unfinished = workloads.both().into_iter().filter(|it| it.is_rolling_out());
+        survey.findings.extend(unfinished.map(unfinished_rollout));
+    }
     survey.matches_target = Some(false);
     if survey.findings.iter().any(Finding::is_error) {
         return Ok(survey);
@@ -92,6 +96,16 @@ async fn examine(
         survey.findings.push(restart_rewinds());
     }
     Ok(())
+}
+
+/// The template is taken for the running version, and a rollback would start it.
+fn unfinished_rollout(workload: &Workload) -> Finding {
+    let message = format!(
+        "{} still has pods of an earlier template, so its template does not tell what runs.",
+        workload.title()
+    );
+    Finding::error(Code::WorkloadChanged, message)
+        .with_fix("Let the rollout finish, or undo it. Then change retryNonce.")
 }
 
 fn abandoned() -> Fault {

@@ -86,6 +86,12 @@ impl Workload {
         !self.wants_pods() && (noticed || self.is_job())
     }
 
+    /// Whether it still has pods of an earlier template.
+    pub fn is_rolling_out(&self) -> bool {
+        let count = |field: &str| self.object["status"][field].as_u64().unwrap_or(0);
+        count("replicas") > count("updatedReplicas")
+    }
+
     /// Its shape now. Scaled to zero, it has the replicas that it will get back.
     pub fn shape(&self) -> Shape {
         let spec = &self.object["spec"];
