@@ -66,11 +66,7 @@ async fn sight_among(
         }
     }
     let is_other = |job: &&JobSummary| !picked.as_ref().is_ok_and(|it| it.id == job.id);
-    let is_namesake = |job: &&JobSummary| picked.as_ref().is_ok_and(|it| it.name == job.name);
-    let namesakes =
-        jobs.iter().filter(is_other).filter(is_namesake).filter(|it| it.state().is_active());
-    let mut namesakes: Vec<_> = namesakes.map(|job| job.id.clone()).collect();
-    namesakes.sort_unstable();
+    let namesakes = search.beside(&listed, picked.as_ref().ok().map(|job| job.id.as_str()));
     let last_run =
         match jobs.iter().filter(is_other).find(|it| Some(&it.id) == search.last_run.as_ref()) {
             Some(job) => Some(flink.health(job).await?),
@@ -125,8 +121,7 @@ pub async fn shared_slots(flink: &Flink, attempt: &Attempt) -> Result<Option<u32
 /// for slots, shows no history, whatever it did.
 pub async fn job(flink: &Flink, id: &str) -> Result<JobView, Fault> {
     let mut view = flink.job(id).await?;
-    let is_blank = |it: &Checkpoints| it.restored.is_none() && it.completed.is_none();
-    if view.state == JobState::Cancelled && view.checkpoints.as_ref().is_some_and(is_blank) {
+    if view.state == JobState::Cancelled && view.checkpoints.iter().any(Checkpoints::is_blank) {
         let settings = flink.settings().await?;
         view.checkpoints.take_if(|_| settings.high_availability || settings.adaptive);
     }

@@ -35,6 +35,9 @@ pub fn follow(
             note_settings(run, last);
             note_snapshots(run, last);
             run.ended = !last.state.is_active();
+            if sighting.job.is_err() {
+                note_namesakes(run, sighting);
+            }
         });
     }
     let job = sighting.job.as_ref().ok()?;
@@ -49,7 +52,7 @@ pub fn follow(
         line.edit(&job.job_id, |run| {
             note_settings(run, job);
             (run.ended, run.site) = (false, site.to_owned());
-            run.namesakes = sighting.namesakes.iter().take(MOST_NAMESAKES).cloned().collect();
+            note_namesakes(run, sighting);
         });
     }
     Some(continuity)
@@ -64,6 +67,10 @@ pub fn note_snapshots(run: &mut Run, job: &JobHealth) {
     {
         run.add_snapshot(savepoint, SnapshotRole::Requested, false);
     }
+}
+
+fn note_namesakes(run: &mut Run, sighting: &Sighting) {
+    run.namesakes = sighting.namesakes.iter().take(MOST_NAMESAKES).cloned().collect();
 }
 
 fn note_settings(run: &mut Run, job: &JobHealth) {

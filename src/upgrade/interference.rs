@@ -38,17 +38,19 @@ pub fn rival(attempt: &Attempt, status: &Status, newcomers: &[Newcomer]) -> Opti
             return has_our_savepoint && job.has_checkpointed;
         }
         // Where the name is shared already, it says nothing.
-        let has_our_name = last.is_some_and(|run| run.name == job.name && run.namesakes.is_empty())
-            && (attempt.inputs.target.picks_by_name() || !attempt.is_restore());
+        let has_our_name = last.is_some_and(|run| run.name == job.name && run.namesakes.is_empty());
         // On a cluster of its own, anything else is the old version, which the fence is for.
         has_our_savepoint
             || attempt.can().shares_cluster
                 && (has_our_name || restored.is_some_and(|it| line.writer_of(it).is_some()))
     };
-    let copy = newcomers.iter().find(is_copy)?;
-    let message = format!("Someone else has started job {} as a copy of this one.", copy.id);
+    Some(another_copy(&newcomers.iter().find(is_copy)?.id))
+}
+
+pub fn another_copy(job_id: &str) -> Finding {
+    let message = format!("Someone else has started job {job_id} as a copy of this one.");
     let fix = "Change retryNonce to upgrade that job, or cancel it and use restoreFrom.";
-    Some(Finding::error(Code::AnotherCopyRuns, message).with_fix(fix))
+    Finding::error(Code::AnotherCopyRuns, message).with_fix(fix)
 }
 
 pub fn let_go(mut t: Transition) -> Decision {
@@ -61,6 +63,10 @@ pub fn let_go(mut t: Transition) -> Decision {
         let job_id = t.attempt.job_id().to_owned();
         t.line().remove(Stage::Planned, &job_id);
     }
+    leave_to_others(t)
+}
+
+pub fn leave_to_others(t: Transition) -> Decision {
     let savepoint = t.status.savepoint.clone();
     t.fail("Savegate has let go of the job. Whatever runs now is not verified.", savepoint)
 }

@@ -59,7 +59,7 @@ pub use health::{Completed, Failure, JobHealth, tell};
 pub use ids::{attempt_id, derive_id, job_ids};
 pub use intent::without_used_up;
 pub use interference::{can_let_go, may_be_a_copy, rival};
-pub use line::{is_below, parent};
+pub use line::{is_below, is_same_place, parent};
 pub use observation::*;
 pub use queue::Queue;
 pub use report::{health, mirror};

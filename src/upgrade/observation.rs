@@ -116,7 +116,7 @@ pub struct Sighting {
     pub job: Result<JobHealth, String>,
     /// The line's last run, if the cluster has it and it is not that job.
     pub last_run: Option<JobHealth>,
-    /// The other running jobs of that job's name.
+    /// The running jobs that have had the name of that job, or else of the last run, while it ran.
     pub namesakes: Vec<String>,
 }
 
@@ -233,6 +233,8 @@ pub enum Revival {
     MayRestart,
     /// It has none now, but may have processed records since the savepoint.
     MayHaveRun,
+    /// The JobManager that came back runs this job, which started from the stop's savepoint.
+    FromTheSavepoint(String),
     /// Why the JobManager that came back does not tell.
     Unknown(String),
 }
@@ -285,6 +287,12 @@ pub struct Checkpoints {
     pub restored: Option<SnapshotRef>,
     /// The latest checkpoint or savepoint that this job completed.
     pub completed: Option<SnapshotRef>,
+}
+
+impl Checkpoints {
+    pub fn is_blank(&self) -> bool {
+        self.restored.is_none() && self.completed.is_none()
+    }
 }
 
 /// What the gate made of a sound savepoint.

@@ -54,6 +54,20 @@ impl Search {
         Self { ids, last_run: self.last_run.clone(), ..Self::default() }
     }
 
+    /// The running jobs that have shared their name with the picked one, or else with the line's
+    /// last run, while that ran.
+    pub fn beside(&self, jobs: &[Listed], picked: Option<&str>) -> Vec<String> {
+        let id = picked.or(self.last_run.as_deref());
+        let Some(ours) = jobs.iter().find(|job| Some(job.id) == id) else { return Vec::new() };
+        let is_namesake = |job: &&Listed| {
+            let overlaps = ours.state.is_active() || job.started_at < ours.changed_at;
+            job.id != ours.id && job.name == ours.name && job.state.is_active() && overlaps
+        };
+        let mut ids: Vec<_> = jobs.iter().filter(is_namesake).map(|job| job.id.into()).collect();
+        ids.sort_unstable();
+        ids
+    }
+
     /// The index of the job, or why there is none.
     pub fn pick(&self, jobs: &[Listed]) -> Result<Result<usize, String>, Fault> {
         let by_id = |id: &String| jobs.iter().position(|it| it.id == id && it.state.is_active());

@@ -8,7 +8,7 @@ use super::health::{Continuity, continuity};
 use super::transition::RETRY;
 use super::{
     Code, Decision, Effect, JobManager, JobState, Observation, Operation, Revival, StopView,
-    Transition, site, tell,
+    Transition, interference, site, tell,
 };
 use crate::api::{
     Attempt, Finding, Period, RecoveryKind, Requests, SnapshotRef, SnapshotRole, Step, Stopping,
@@ -65,6 +65,7 @@ pub fn decide(mut t: Transition, mut progress: Stopping, observation: Observatio
     };
     match &view.revival {
         _ if view.job_manager == JobManager::Recovering && !t.is_overdue() => t.wait(),
+        Revival::FromTheSavepoint(job_id) => carried_on(t, job_id.clone(), view),
         Revival::MayRestart if t.is_abandoned() => abandon(t),
         Revival::MayRestart => t.perform(Effect::FenceTaskManagers),
         Revival::Unknown(why) if !t.is_overdue() => {
@@ -93,6 +94,14 @@ fn abandon(t: Transition) -> Decision {
         format!("The stop's outcome is unknown. Look in {} first.", t.attempt.stop_directory());
     let trial = t.status.savepoint.clone();
     t.with_timeout(None, None).fail(&situation, trial)
+}
+
+/// That job has the state, and may have committed more. Taking its pods away would only lose that.
+fn carried_on(mut t: Transition, job_id: String, view: StopView) -> Decision {
+    if let Some(written) = view.written {
+        stopped(&mut t, written.path);
+    }
+    interference::leave_to_others(t.with(interference::another_copy(&job_id)))
 }
 
 fn revived(mut t: Transition, view: StopView) -> Decision {

@@ -30,8 +30,12 @@ impl<'a> Account<'a> {
         // Asked first, so that a restart that the pods do not show cannot be behind the answer.
         let answer = flink.job(attempt.job_id()).await.map_err(Fault::from);
         let job_managers = Pods::of(app, &workloads.job_manager, attempt).await?;
+        let is_blank = answer.as_ref().is_ok_and(|view| {
+            view.state != JobState::Failed && view.checkpoints.iter().any(Checkpoints::is_blank)
+        });
         let history = match job_managers.starts_with_workers(&workloads.task_manager, attempt) {
             None => History::NothingRan,
+            Some(0) if is_blank && flink.settings().await?.adaptive => History::Unknown,
             Some(0) => History::Whole,
             Some(_) if answer.is_err() => History::Unknown,
             Some(_) if flink.settings().await?.high_availability => History::Recovered,
@@ -131,7 +135,7 @@ enum History {
     Whole,
     /// It has restarted, and HA has given it the job's latest checkpoint.
     Recovered,
-    /// It has restarted, and does not answer.
+    /// It has restarted and does not answer, or its adaptive scheduler shows nothing for want of slots.
     Unknown,
     Lost,
 }

@@ -5,6 +5,8 @@
 //! `rest.async.store-duration`. So the savepoint is looked for in the store, and the result is
 //! read only to learn of a failure.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod;
 
 use super::client::Workloads;
@@ -13,7 +15,11 @@ use crate::api::{Attempt, Role, SnapshotRef};
 use crate::platform::{pods, running};
 use crate::upgrade::{
     Fault, JobManager, JobState, Operation, ReadResult, Revival, StopQuestion, StopView,
+    is_same_place,
 };
+
+/// A JobManager that is slow to answer must not hold the fence up.
+const HASTY_DEADLINE: Duration = Duration::from_secs(3);
 
 /// The JobManager's pods, against those that were surveyed.
 pub struct JobManagers {
@@ -132,7 +138,11 @@ impl Stop<'_> {
         written: SnapshotRef,
         pods: &JobManagers,
     ) -> Result<StopView, Fault> {
+        let successor = self.successor(&written).await;
         let ended = StopView { written: Some(written.clone()), ..completed(written.path) };
+        if let Some(job_id) = successor {
+            return Ok(StopView { revival: Revival::FromTheSavepoint(job_id), ..ended });
+        }
         let view = self.with_revival(ended).await?;
         let revival = match pods.starts {
             _ if view.revival == Revival::MayRestart => Revival::MayRestart,
@@ -145,6 +155,22 @@ impl Stop<'_> {
             _ => Revival::MayHaveRun,
         };
         Ok(StopView { revival, ..view })
+    }
+
+    /// Only an edit can have given a JobManager that savepoint.
+    async fn successor(&self, savepoint: &SnapshotRef) -> Option<String> {
+        check_unedited(self.workloads, self.attempt, Role::New).err()?;
+        tokio::time::timeout(HASTY_DEADLINE, self.job_restored_from(savepoint)).await.ok()?.ok()?
+    }
+
+    async fn job_restored_from(&self, savepoint: &SnapshotRef) -> Result<Option<String>, Fault> {
+        for job in self.app.flink.jobs().await?.iter().filter(|job| job.state().is_active()) {
+            let restore = self.app.flink.progress(job).await?.restore;
+            if restore.is_some_and(|it| is_same_place(&it.snapshot.path, &savepoint.path)) {
+                return Ok(Some(job.id.clone()));
+            }
+        }
+        Ok(None)
     }
 
     /// With the TaskManagers gone, a task that ran shows as running still, or as a failure.

@@ -121,3 +121,61 @@ fn anothers_claim_keeps_an_attempt_from_beginning_until_it_runs_out() {
         assert_eq!(story.phase(), phase);
     }
 }
+
+#[test]
+fn a_job_that_someone_started_from_the_final_savepoint_keeps_its_pods() {
+    let mut story = Story::on(application(), json!({}));
+    story.upgrades_until("Stop");
+    story.acts_on(story.all_is_well());
+    let written = snapshot(&format!("{}/savepoint-11", story.attempt().stop_directory()));
+    let view = StopView {
+        revival: Revival::FromTheSavepoint("theirs".into()),
+        written: Some(written.clone()),
+        ..StopView::new(JobState::Finished, Operation::Completed(written.path.clone()))
+    };
+    story.sees(Observation::Stop(view.into()));
+    assert_eq!(story.ending(), Phase::Failed);
+    assert!(story.finding(Code::AnotherCopyRuns).message.contains("theirs"));
+    assert_eq!(story.line().current().unwrap().final_savepoint().unwrap().path, written.path);
+    assert!(
+        !story.effects.iter().any(|it| matches!(it, Effect::Fence | Effect::FenceTaskManagers))
+    );
+}
+
+#[test]
+fn a_restore_gives_way_to_a_namesake_unless_that_ran_beside_the_job() {
+    let gives_way = |namesake_started_at: i64| {
+        let mut story = Story::on(json!({"flinkSessionJob": {"name": "orders"}}), json!({}));
+        story.upgrades();
+        let ours = JobHealth { state: JobState::Cancelled, running: false, ..story.healthy() };
+        let time = |second| Timestamp::constant(second, 0);
+        let listed = |id, state, started_at| Listed {
+            id,
+            name: "orders",
+            state,
+            started_at: time(started_at),
+            changed_at: time(100),
+        };
+        let jobs = [
+            listed(&ours.job_id, JobState::Cancelled, 0),
+            listed("namesake", JobState::Running, namesake_started_at),
+        ];
+        let search = Search { last_run: Some(ours.job_id.clone()), ..Search::default() };
+        story.edit(json!({"restoreFrom": {"path": "s3://state/named"}}));
+        let mut survey = story.survey(None);
+        survey.sighting.namesakes = search.beside(&jobs, None);
+        survey.sighting.last_run = Some(ours);
+        story.acts_on(Observation::Survey(survey.into()));
+        story.goes_on_until("Start");
+        let namesake = Newcomer {
+            id: "namesake".into(),
+            name: "orders".into(),
+            is_active: true,
+            has_checkpointed: false,
+            restored: None,
+        };
+        rival(story.attempt(), story.status(), &[namesake]).is_some()
+    };
+    assert!(gives_way(101));
+    assert!(!gives_way(99));
+}
