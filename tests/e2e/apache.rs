@@ -10,14 +10,14 @@ use crate::harness::upgrade::Status;
 use crate::harness::{Node, Scenario, edited, eventually, must};
 
 /// A file of `examples/apache`, with this test's bucket.
-fn example(t: &Node, name: &str) -> Value {
+pub fn example(t: &Node, name: &str) -> Value {
     let text =
         std::fs::read_to_string(repository(&format!("examples/apache/{name}.yaml"))).unwrap();
     serde_saphyr::from_str(&text.replace("s3://my-bucket/", &t.s3_uri(""))).unwrap()
 }
 
 /// The example's FlinkDeployment, on this test's image and volume.
-fn flink_deployment(t: &Node, flink: &str, edit: Value) -> Value {
+pub fn flink_deployment(t: &Node, flink: &str, edit: Value) -> Value {
     let container = json!({
         "name": "flink-main-container",
         "env": [{"name": "PASSWORD", "value": SECRET}],
@@ -41,7 +41,7 @@ fn flink_deployment(t: &Node, flink: &str, edit: Value) -> Value {
 /// Stands for a secret that someone put in a pod template.
 const SECRET: &str = "correct-horse";
 
-fn without_high_availability() -> Value {
+pub fn without_high_availability() -> Value {
     json!({"high-availability.type": null, "high-availability.storageDir": null})
 }
 
@@ -57,14 +57,14 @@ fn args(more: &[&str]) -> Value {
 
 /// Edits the spec as a person or a GitOps tool would.
 #[track_caller]
-fn edit_as(t: &Node, manager: &str, resource: &str, spec: Value) {
+pub fn edit_as(t: &Node, manager: &str, resource: &str, spec: Value) {
     let (patch, manager) =
         (json!({"spec": spec}).to_string(), format!("--field-manager={manager}"));
     must(t.kubectl(&["patch", resource, "--type=merge", &manager, "--patch", &patch]));
 }
 
 /// Suspends the job through the operator, and gives the savepoint that it took.
-fn suspend(t: &Node, resource: &str) -> Value {
+pub fn suspend(t: &Node, resource: &str) -> Value {
     edit_as(t, "owner", resource, json!({"job": {"state": "suspended"}}));
     eventually("the operator to suspend the job", || {
         let object = t.get(resource);

@@ -64,10 +64,14 @@ impl Manifests {
         *properties = json!(format!("{}\n{lines}", properties.as_str().unwrap()));
     }
 
-    /// Applies them, installs the chart meanwhile, and waits for the job.
-    pub fn start(mut self, t: &Node) -> Job {
+    pub fn list(mut self) -> Value {
         self.more.extend([self.settings, self.service, self.job_manager, self.task_manager]);
-        must(t.apply_manifest(&json!({"apiVersion": "v1", "kind": "List", "items": self.more})));
+        json!({"apiVersion": "v1", "kind": "List", "items": self.more})
+    }
+
+    /// Applies them, installs the chart meanwhile, and waits for the job.
+    pub fn start(self, t: &Node) -> Job {
+        must(t.apply_manifest(&self.list()));
         t.install_once();
         t.running_job(&flink(t))
     }
@@ -120,7 +124,7 @@ pub fn stop_unattended(t: &Node, job: &Job, begin: impl FnOnce() -> Upgrade) -> 
     assert_eq!(status.phase(), "Stopping", "{status}");
     let result =
         format!("/jobs/{}/savepoints/{}", job.id, text(&status["attempt"]["stopTriggerId"]));
-    eventually("the stop to arrive", || flink(t).request("GET", &result, None).ok());
+    eventually("the stop to arrive", || job.flink.request("GET", &result, None).ok());
     t.kill_controller();
     must(t.in_data("rm hold-stop"));
     job.wait_for("FINISHED");

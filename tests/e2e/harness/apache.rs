@@ -7,7 +7,7 @@ mod reconcile;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -36,6 +36,8 @@ struct World {
     defaults: BTreeMap<String, Value>,
     /// The jars that the operator can fetch, by URI.
     jars: Mutex<BTreeMap<String, PathBuf>>,
+    /// Held for each pass over the resources.
+    turn: Mutex<()>,
     stopping: AtomicBool,
 }
 
@@ -55,6 +57,7 @@ impl StandIn {
             dir: t.dir.clone(),
             defaults: defaults.map(|(key, value)| (key.to_owned(), json!(value))).collect(),
             jars: Mutex::default(),
+            turn: Mutex::default(),
             stopping: AtomicBool::new(false),
         });
         let thread = std::thread::spawn({
@@ -66,6 +69,15 @@ impl StandIn {
 
     pub fn has_real_crds(&self) -> bool {
         Path::new(&repository(REAL_CRDS)).exists()
+    }
+
+    /// The operator does nothing until the guard is dropped.
+    pub fn pause(&self) -> MutexGuard<'_, ()> {
+        self.world.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn write_status(&self, resource: &Value, status: &Value) {
+        self.world.write_status(resource, status);
     }
 
     /// Lets the operator fetch `file` under that URI. Any other fails, as it would without the
@@ -85,12 +97,14 @@ impl Drop for StandIn {
 impl World {
     fn run(&self) {
         while !self.stopping.load(Ordering::Relaxed) {
+            let turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
             for (_, plural) in PLURALS {
                 let list = self.get(&format!("apis/flink.apache.org/v1beta1/{{}}/{plural}"));
                 for resource in list["items"].as_array().into_iter().flatten() {
                     reconcile::reconcile(self, resource);
                 }
             }
+            drop(turn);
             std::thread::sleep(Duration::from_millis(700));
         }
     }

@@ -97,6 +97,12 @@ impl Flink {
         Ok(jobs.iter().map(|job| self.job(text(&job["jid"]))).collect())
     }
 
+    /// The jobs that are RUNNING, by one answer of a cluster that may be on its way out.
+    pub fn running(&self) -> Result<Vec<Job>, String> {
+        let jobs = self.overview()?.into_iter().filter(|job| job["state"] == "RUNNING");
+        Ok(jobs.map(|job| self.job(text(&job["jid"]))).collect())
+    }
+
     /// Flink answers this afresh, whereas `/jobs/:id` can be three seconds old.
     fn overview(&self) -> Result<Vec<Value>, String> {
         let reply = self.request("GET", "/jobs/overview", None)?;
@@ -106,7 +112,7 @@ impl Flink {
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    flink: Flink,
+    pub flink: Flink,
     pub id: String,
     running_since: Option<i64>,
 }

@@ -166,8 +166,7 @@ impl Node {
     /// Waits until this Flink answers and every task of a job runs.
     #[track_caller]
     pub fn running_job(&self, flink: &Flink) -> Job {
-        let is_running = |job: &Job| job.state() == "RUNNING";
-        eventually("a running job", || flink.jobs("").ok()?.into_iter().find(is_running)).running()
+        eventually("a running job", || flink.running().ok()?.pop()).running()
     }
 
     fn report(&self) {

@@ -60,6 +60,19 @@ execution.checkpointing.savepoint-dir: {savepoints}
         self.s3_uri(path)
     }
 
+    /// Downloads an object to a scratch file.
+    pub fn get_from_s3(&self, uri: &str) -> Vec<u8> {
+        let file = self.dir.join("download");
+        request(key(uri), &["--output", &file.to_string_lossy()]);
+        std::fs::read(file).unwrap()
+    }
+
+    pub fn overwrite_on_s3(&self, uri: &str, bytes: &[u8]) {
+        let file = self.dir.join("upload");
+        std::fs::write(&file, bytes).unwrap();
+        request(key(uri), &["--upload-file", &file.to_string_lossy()]);
+    }
+
     /// The URIs of the first thousand objects below `path`.
     pub fn list_s3(&self, path: &str) -> Vec<String> {
         let prefix = format!("{}/{path}", self.name).replace('/', "%2F");
@@ -67,6 +80,10 @@ execution.checkpointing.savepoint-dir: {savepoints}
         let keys = listing.split("<Key>").skip(1).filter_map(|rest| rest.split_once("</Key>"));
         keys.map(|(key, _)| format!("s3://{BUCKET}/{key}")).collect()
     }
+}
+
+fn key(uri: &str) -> &str {
+    uri.strip_prefix(&format!("s3://{BUCKET}")).expect("an object of the bucket")
 }
 
 /// Not through the API server's proxy, which would drop the signature.
