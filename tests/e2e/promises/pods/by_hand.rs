@@ -96,7 +96,12 @@ impl Cluster<'_> {
             application::TASK_MANAGER,
         ]));
         eventually("the pods to follow", || {
-            let has_followed = |app| application::pods(self.t, app).len() == replicas;
+            // A standby's pods have the label too, and no ReplicaSet.
+            let is_owned = |pod: &&Value| {
+                pod["metadata"]["ownerReferences"].to_string().contains("ReplicaSet")
+            };
+            let has_followed =
+                |app| application::pods(self.t, app).iter().filter(is_owned).count() == replicas;
             ["orders-jobmanager", "orders-taskmanager"].into_iter().all(has_followed).then_some(())
         });
     }
