@@ -89,6 +89,7 @@ fn records_tell_the_offsets_and_a_lost_one_is_caught() {
         saved_offsets(&record),
         first_offsets(output.lines().iter().filter(|it| it.version == "v2"))
     );
+    assert_eq!(record["snapshot"]["sinkCommits"][0]["kind"], "kafka", "{record:#}");
     assert_eq!(record["offsetsCarriedOn"], true, "{record:#}");
     assert_eq!(
         items(&record["connectors"]).iter().find(|it| it["topics"] == json!(["out"])).unwrap()["guarantee"],
@@ -131,8 +132,6 @@ fn records_tell_the_offsets_and_a_lost_one_is_caught() {
         );
     }
     assert_eq!(record["outcome"], "Recovered");
-    // A savepoint that follows a checkpoint at once may have no transaction.
-    assert_eq!(record["snapshot"]["sinkCommits"][0]["kind"], "kafka", "{record:#}");
     assert!(
         record["recovery"]["failureClass"].is_string()
             && record["freshness"]["recoveryDelay"].is_string()
