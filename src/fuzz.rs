@@ -152,7 +152,7 @@ pub fn report(bytes: &[u8]) {
         gate::Moved::new(case, Wishes::default()).judge();
         gate::Moved::new(
             case,
-            Wishes { entries, matching: MatchState::ByPlan, spares_claimed: false },
+            Wishes { entries, matching: MatchState::ByPlan, goes_back: true, stale: &[] },
         )
         .judge();
         gate::judge_rollback(&case);

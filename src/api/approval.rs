@@ -49,12 +49,15 @@ pub struct Plan {
     /// What may make a policy ask for approval.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traits: Vec<Trait>,
-    /// The job's last downtime, and the time that moving the trial's state took.
+    /// From the job's last downtime, the growth of its state, and the time that moving the trial took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_downtime: Option<super::Period>,
     /// Whether it stops a healthy job, and so keeps to maintenance windows.
     #[serde(default, skip_serializing_if = "is_default")]
     pub interrupts: bool,
+    /// The request for a rollback, if the plan is of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
     /// Whether the wait is over, and the second check has yet to end.
     #[serde(default, skip_serializing_if = "is_default")]
     pub released: bool,

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bound, Capabilities, JobSettings, OnFailure, Period, Phase, SavepointFormat, Silence,
-    SnapshotRef, Spec, Step, Version, is_default,
+    Bound, Capabilities, Cutover, JobSettings, OnFailure, Period, Phase, Reverting,
+    SavepointFormat, Silence, SnapshotRef, Spec, Step, Undo, Version, Waiver, is_default,
 };
 
 /// The digest of each image that is named by a tag.
@@ -91,7 +91,7 @@ pub struct Attempt {
     /// version has another ID.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standby_job_id: Option<String>,
-    /// How many checkpoints were to stand in for the trial savepoint, and could not.
+    /// How many of the job's checkpoints were to be used, and could not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unfit_checkpoints: i32,
     /// Whether the trial is a second, canonical one, because the job turned out to need that format.
@@ -114,6 +114,45 @@ pub struct Attempt {
     pub checkpoint_root: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint_interval: Option<Period>,
+    /// How the job that was found takes its checkpoints.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub found_checkpoints: FoundCheckpoints,
+    /// How that job is ended. `Savepoint` until the check has found that a checkpoint can serve.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cutover: Cutover,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial_took: Option<Period>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_downtime: Option<Period>,
+    /// A digest of the spec's `to` and `retryNonce`, for the line should they be rolled back.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub release: String,
+    /// Whether they have been, so that this is about the version that runs in their place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stays_rolled_back: bool,
+    /// For the run that it starts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undo: Undo,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reverting: Reverting,
+    /// States that a rollback left behind. A version that has them again starts them empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale: Vec<Waiver>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FoundCheckpoints {
+    /// Whether they are deleted when Savegate ends the job.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleted: bool,
+    /// Whether Flink deletes them on a cancel. Taking its pods away is none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unretained: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unaligned: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub changelog: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -260,6 +299,24 @@ impl Attempt {
 
     pub fn probes_previous(&self) -> bool {
         self.compares_versions() || self.previous_wrote
+    }
+
+    /// Whether only a copy of the newest checkpoint is there after the cancel.
+    pub fn needs_a_copy(&self) -> bool {
+        self.from_latest && self.found_checkpoints.deleted && !self.inputs.dry_run
+    }
+
+    /// Whether to cancel the found job over REST too, since each moment that it runs on does harm.
+    pub fn cancels_at_once(&self, job_id: &str) -> bool {
+        let is_pressed = self.needs_a_copy()
+            || self.cutover == Cutover::Checkpoint
+            || self.purpose == Purpose::Revert;
+        is_pressed && job_id == self.found_job_id()
+    }
+
+    /// Whether the job that it starts must keep its checkpoints, for the next cutover.
+    pub fn retains_checkpoints(&self) -> bool {
+        self.inputs.cutover == Cutover::Checkpoint
     }
 
     pub fn trial_directory(&self) -> String {

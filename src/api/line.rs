@@ -3,7 +3,10 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageDigests, JobSettings, Period, RecoveryKind, SnapshotRef, Version, is_default};
+use super::{
+    Cutover, ImageDigests, JobSettings, Period, RecoveryKind, SnapshotRef, Undo, Version,
+    is_default,
+};
 
 /// The runs and snapshots that are one job's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,12 +33,27 @@ pub struct Line {
     /// The last `restartNonce` that was met.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart_nonce: Option<String>,
+    /// A digest of the `to` and `retryNonce` that were rolled back. They are not deployed again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<String>,
+    /// The job's last downtimes, the oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub downtimes: Vec<Downtime>,
     /// The directories of the scheduled savepoints that are left, the oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scheduled: Vec<SnapshotRef>,
     /// The oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<Run>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Downtime {
+    pub cutover: Cutover,
+    /// Without the time that a move took.
+    pub took: Period,
+    pub size_bytes: i64,
 }
 
 /// The attempt that is stopping or starting the job.
@@ -66,6 +84,9 @@ pub struct Run {
     /// Whether a rollback brought this version back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reverted: bool,
+    /// What it takes to give its state to the version before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undo: Undo,
     pub origin: Origin,
     /// State that this run, or one that it descends from, lost without consent.
     #[serde(default, skip_serializing_if = "Option::is_none")]

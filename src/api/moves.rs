@@ -83,7 +83,7 @@ pub struct MoveStatus {
     /// How long it took to write that snapshot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub took: Option<Period>,
-    /// The job's last downtime, and the time that moving the trial took.
+    /// The downtime to expect, with the time that moving the trial took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_downtime: Option<Period>,
 }

@@ -42,6 +42,9 @@ pub struct PolicySpec {
     /// The codes of warnings that become refusals.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refuse_warnings: Vec<String>,
+    /// Refuses an upgrade that is expected to keep the job down for longer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_downtime: Option<Period>,
     /// When a running job may be stopped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Schedule>,
@@ -177,4 +180,5 @@ pub enum Trait {
     ChangesFlink,
     Restores,
     KeepsRestarting,
+    OneWay,
 }

@@ -24,6 +24,15 @@ const RENAMED: [&[&str]; 8] = [
     &["state.changelog.enabled", "state.backend.changelog.enabled"],
 ];
 
+/// The option and its value with which checkpoints outlive a cancel.
+pub const RETENTION: (&str, &str) =
+    ("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION");
+/// Beside that option in a workload's spec, where Savegate has set it.
+pub const RETENTION_MARK: &str = "savegate.retains-checkpoints";
+/// The names of the default directory for savepoints, the newest first.
+pub const SAVEPOINT_KEYS: [&str; 2] =
+    ["execution.checkpointing.savepoint-dir", "state.savepoints.dir"];
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JobSettings {

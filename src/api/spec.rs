@@ -68,6 +68,10 @@ pub struct Spec {
     /// How savepoints are taken.
     #[serde(default)]
     pub savepoint: SavepointSpec,
+    /// `Checkpoint` hands the state over through a checkpoint and a cancel, so that large state is
+    /// down for far less time. Where a checkpoint cannot serve, a savepoint is used.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cutover: Cutover,
     /// Only `savepoint` is carried out. `stateless` and `last-state` are refused.
     #[serde(default)]
     pub upgrade_mode: UpgradeMode,
@@ -247,17 +251,29 @@ pub enum UpgradeMode {
 pub struct Confirm {
     /// The time limit for starting a version, and for confirming it. Past it, `onFailure` applies.
     pub timeout: Period,
-    /// How often the job may restart meanwhile. Past that, `onFailure` applies.
+    /// How often the job may restart meanwhile, and again within `watchFor`. Past that, `onFailure` applies.
     #[schemars(range(min = 0))]
     pub max_restarts: i32,
     /// How long all tasks must run without a restart.
     pub stable_for: Period,
+    /// For how long after `Succeeded` a release that keeps failing, or stops checkpointing, is
+    /// still taken back. The default is `0s`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch_for: Option<Period>,
 }
 
 impl Default for Confirm {
     fn default() -> Self {
-        Self { timeout: Period::seconds(600), max_restarts: 3, stable_for: Period::seconds(10) }
+        let (timeout, stable_for) = (Period::seconds(600), Period::seconds(10));
+        Self { timeout, max_restarts: 3, stable_for, watch_for: None }
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Cutover {
+    #[default]
+    Savepoint,
+    Checkpoint,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Attempt, Finding, Line, MoveStatus, Period, Plan, RecordSummary, Recovery, RestoreFrom,
-    Role, TargetSpec, Waiver, Watch, is_default,
+    Answer, Attempt, Cutover, Finding, Line, MoveStatus, Period, Plan, RecordSummary, Recovery,
+    RestoreFrom, Role, Route, Standing, TakeBack, TargetSpec, Waiver, Watch, is_default,
 };
 
 pub const STATUS_VERSION: u32 = 2;
@@ -84,6 +84,17 @@ pub struct Status {
     /// The last savepoint of the previous version, which retention keeps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub way_back: Option<SnapshotRef>,
+    /// Whether the latest release is being watched or taken back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub take_back: Option<TakeBack>,
+    /// The version that a rollback has named, as found in the job's line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::free_form")]
+    pub route: Option<Box<Route>>,
+    /// What the status goes back to after the dry run of a rollback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::free_form")]
+    pub before_dry_run: Option<Box<Standing>>,
     /// The answer to the latest request in the annotation `savegate.dev/request`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
@@ -263,6 +274,12 @@ pub struct Outcome {
     /// The time from the stop until all tasks ran steadily again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub downtime: Option<Period>,
+    /// What its check predicted for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_downtime: Option<Period>,
+    /// `Checkpoint` if the state was handed over through one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cutover: Cutover,
     /// Who approved its plan.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvers: Vec<String>,

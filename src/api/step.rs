@@ -13,6 +13,8 @@ pub enum Step {
     /// Compares a version with the job that is said to run it.
     Identify,
     Trial,
+    /// Copies the newest checkpoint of a failing job, which Flink may delete at any moment.
+    Secure,
     Gate,
     /// Moves the trial's state, and has the new version read the result.
     TrialMove,
@@ -20,8 +22,12 @@ pub enum Step {
     /// Writes to the line that this attempt is about to act.
     ClaimLine,
     Stop(Stopping),
-    /// Ends the job that a restore replaces.
+    /// Takes the checkpoint that stands in for a stop.
+    Cutover,
+    /// Ends the job that a restore or a cutover replaces.
     CancelFailing,
+    /// Waits for Flink to show how that job ended, and which checkpoint was its last.
+    AwaitHistory,
     /// Takes away whatever could bring an ended job back.
     Fence(Requests),
     /// Looks for the newest snapshot again, now that no job can add one.

@@ -76,9 +76,8 @@ enum Command {
     Retry(request::Args),
     /// Give up the attempt or the plan that waits; once the job has stopped, onFailure applies
     Abort(request::Args),
-    /// Go back to the previous version: with the current state, or from its last savepoint if the
-    /// job is down or failing
-    Rollback(request::Args),
+    /// Go back to an earlier version, with the state that the job has now
+    Rollback(request::Rollback),
     /// Take a savepoint of a resource's job, verify it and print its path
     Savepoint(request::Args),
     /// Print the CustomResourceDefinitions
@@ -141,7 +140,7 @@ impl Command {
             Self::Ls(command) => command.run().await,
             Self::Retry(args) => args.run(Verb::Retry).await,
             Self::Abort(args) => args.run(Verb::Abort).await,
-            Self::Rollback(args) => args.run(Verb::Rollback).await,
+            Self::Rollback(command) => command.run().await,
             Self::Savepoint(args) => args.run(Verb::Savepoint).await,
             Self::Crds(command) => Ok(command.run()),
             Self::RecordSchema => Ok(generated::print_record_schema()),

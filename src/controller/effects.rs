@@ -38,7 +38,11 @@ async fn declare(context: &Context, resource: &Resource) -> Result<(), Fault> {
     let spec =
         resource.spec.as_ref().map_err(|cause| Fault::transient(Code::InvalidSpec, cause))?;
     let platforms = super::policies::reach(context, resource, spec).await?;
-    platforms.open(&resource.namespace, spec).await?.declare(&spec.to, &resource.labels).await
+    platforms
+        .open(&resource.namespace, spec)
+        .await?
+        .declare(&upgrade::wanted(resource, spec).to, &resource.labels)
+        .await
 }
 
 async fn save_line(
@@ -77,9 +81,19 @@ async fn act(
         resource.status.start_point(attempt.role).map(|it| it.path.as_str()).ok_or_else(missing)
     };
     let start = || (attempt.purpose != Purpose::FirstStart).then(savepoint).transpose();
-    use Effect::{HandOver, ReleaseStandby, Start, StartStandby, StartTaskManagers, Stop};
-    if matches!(effect, StartStandby | Stop | Start | ReleaseStandby | StartTaskManagers | HandOver)
-    {
+    use Effect::{
+        HandOver, LastCheckpoint, ReleaseStandby, Start, StartStandby, StartTaskManagers, Stop,
+    };
+    if matches!(
+        effect,
+        StartStandby
+            | Stop
+            | LastCheckpoint
+            | Start
+            | ReleaseStandby
+            | StartTaskManagers
+            | HandOver
+    ) {
         super::keyring::check_opened(attempt)?;
     }
     let gives_up_the_move =
@@ -104,6 +118,9 @@ async fn act(
             let probed = context.tasks.last_probe(resource, attempt);
             context.moves.start_move(platforms.clone(), resource, attempt, probed)
         }
+        Effect::Secure { checkpoint } => {
+            context.copies.start_copy(platforms.clone(), resource, attempt, checkpoint)
+        }
         Effect::SaveLine | Effect::Declare => {}
         Effect::TrialSavepoint => {
             let (trigger, directory) = (&attempt.trial_trigger_id, attempt.trial_directory());
@@ -123,6 +140,13 @@ async fn act(
             let then = if attempt.cancels { Then::Cancel } else { Then::Stop };
             let sent = flink.savepoint(found, trigger, &directory, format, then).await;
             sent.map_err(Fault::of_request)?;
+        }
+        Effect::LastCheckpoint => {
+            platform
+                .await?
+                .flink()?
+                .checkpoint(found, &upgrade::checkpoint_trigger_id(attempt))
+                .await?
         }
         Effect::FenceTaskManagers => platform.await?.fence_task_managers(attempt).await?,
         Effect::Fence => platform.await?.fence(attempt).await?,
@@ -148,6 +172,7 @@ async fn act(
         Effect::Cancel { job_id } => platform.await?.cancel(attempt, job_id).await?,
         Effect::CleanUp => {
             context.tasks.abort(&resource.key());
+            context.copies.forget(&resource.key());
             in_time(async { platform.await?.clean_up(attempt).await }).await?;
         }
     }

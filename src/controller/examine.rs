@@ -174,7 +174,7 @@ impl Examination<'_> {
             &attempt.inputs.connectors,
             &loaded.connectors,
         );
-        if upgrade::moment(attempt, &resource.status) != Moment::AfterStop {
+        if upgrade::moment(attempt) != Moment::AfterStop {
             return look.await;
         }
         let late = |_| Err(Fault::transient(Code::ConnectorUnreachable, "They took too long."));

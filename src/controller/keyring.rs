@@ -109,6 +109,7 @@ pub fn copies_in(status: &mut Value) -> Vec<&mut Value> {
     let parts = fields.flat_map(|(name, part)| match name.as_str() {
         "line" => versions_of(part),
         "attempt" => named(part, &["inputs", "previous", "settings"]),
+        "route" => named(part, &["version"]),
         "job" => named(part, &["target"]),
         _ => Vec::new(),
     });

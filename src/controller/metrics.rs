@@ -103,8 +103,8 @@ impl Metrics {
             self.recoveries.get_or_create(&[("kind", format!("{:?}", it.kind))]).inc();
         }
         let latest = before.attempt.as_ref().and_then(|attempt| attempt.phases.last());
-        if let Some(PhaseStart { phase, at }) = latest.filter(|it| after.phase != Some(it.phase)) {
-            let next = after.attempt.as_ref().and_then(|attempt| attempt.phases.last());
+        let next = after.attempt.as_ref().and_then(|attempt| attempt.phases.last());
+        if let Some(PhaseStart { phase, at }) = latest.filter(|_| next != latest) {
             let spent = next.map_or(now, |next| next.at.0).duration_since(at.0).as_secs_f64();
             self.phase_duration.get_or_create(&[("phase", format!("{phase:?}"))]).observe(spent);
         }

@@ -93,6 +93,7 @@ struct Context {
     tasks: work::Tasks,
     /// Apart from the probe, whose reports it needs.
     moves: work::Tasks,
+    copies: work::Tasks,
     omitted: record::Omitted,
     watches: watch::Watches,
     watch_interval: Duration,
@@ -122,6 +123,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
         queue: Mutex::new(Queue::new(options.most_concurrent)),
         tasks: work::Tasks::default(),
         moves: work::Tasks::default(),
+        copies: work::Tasks::default(),
         omitted: record::Omitted::default(),
         watches: watch::Watches::default(),
         watch_interval: options.watch_interval,
@@ -243,6 +245,7 @@ impl Context {
         lock(&self.queue).forget(&key);
         self.tasks.forget(&key);
         self.moves.forget(&key);
+        self.copies.forget(&key);
         self.omitted.forget(&key);
         self.watches.forget(&key);
         self.schedule.forget(&key);

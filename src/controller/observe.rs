@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::examine::Examination;
 use super::{Context, checkpoint, claims, line, lock, policies, store, tenants};
-use crate::api::{Attempt, Period, Spec, Starting, Step};
+use crate::api::{Attempt, Cutover, Line, Period, SnapshotRef, Spec, Starting, Step, Stopping};
 use crate::evidence;
 use crate::platform::{Expected, Platform, Platforms, images};
 use crate::storage::Location;
 use crate::upgrade::{
-    self, Code, Fault, Launch, Observation, Operation, Question, Readiness, Resource, Search,
-    StopQuestion, Survey,
+    self, Code, CutoverView, Fault, JobView, Launch, NewestView, Observation, Operation, Question,
+    Readiness, Resource, Search, StopQuestion, Survey, Trigger, Work,
 };
 
 /// Each call has its own deadline. This one is for whatever they add up to.
@@ -22,6 +22,15 @@ pub async fn answer(context: &Context, resource: &Resource) -> Observation {
             Question::Nothing => Ok(Observation::Nothing),
             Question::Survey { inputs, may_be_down } => {
                 Box::pin(survey(context, resource, &inputs, may_be_down)).await
+            }
+            Question::Recall(spec, line) => {
+                let platforms = policies::reach(context, resource, spec).await?;
+                let runs = evidence::line::recall(platforms.storage(), line).await?;
+                let opened = context
+                    .keyring(resource)
+                    .opened_line(Some(Line { runs, ..Line::default() }))
+                    .await?;
+                Ok(Observation::Runs(opened.unwrap_or_default().runs))
             }
             Question::Step(attempt) => Box::pin(step(context, resource, attempt)).await,
             Question::Clearance(spec, plan) => {
@@ -137,6 +146,7 @@ async fn step(
     // A copy that is there already must cost no downtime.
     let is_last_look = match &attempt.step {
         Step::Stop(progress) => !progress.requests.was_sent(),
+        Step::Cutover => true,
         step => *step == Step::Gate && attempt.is_restore(),
     };
     if is_last_look
@@ -153,6 +163,8 @@ async fn step(
         }
         Step::Identify => examination.identify().await?,
         Step::Trial => trial(platforms, platform, attempt).await?,
+        Step::Secure => to_secure(&examination, JobView::default()).await?,
+        Step::Cutover => Observation::Cutover(Box::pin(cutover(&examination)).await?.into()),
         Step::Gate | Step::Verify(_) => Box::pin(examination.answer()).await?,
         Step::TrialMove | Step::Move => {
             let moved = context.moves.moved(resource, attempt).await;
@@ -171,10 +183,7 @@ async fn step(
                 tokio::try_join!(rival(platform, resource, attempt), platform.is_fenced(attempt))?;
             rival.unwrap_or(Observation::Fenced(fenced))
         }
-        Step::FindLatest => {
-            let line = resource.status.line.clone().unwrap_or_default();
-            Observation::Latest(evidence::line::newest(platforms.storage(), &line).await?.sound)
-        }
+        Step::FindLatest => Observation::Latest(newest(&examination).await?),
         Step::Start(progress) => launch(platform, resource, attempt, progress).await?,
         Step::Confirm(_) => {
             let job = platform.observe_job(attempt).await?;
@@ -184,9 +193,12 @@ async fn step(
             }
             Observation::Job(Box::new(job))
         }
-        Step::CancelFailing => Observation::Job(Box::new(
-            platform.observe_cancel(attempt, attempt.found_job_id()).await?,
-        )),
+        Step::CancelFailing | Step::AwaitHistory => {
+            match platform.observe_cancel(attempt, attempt.found_job_id()).await? {
+                job if attempt.needs_a_copy() => to_secure(&examination, job).await?,
+                job => Observation::Job(Box::new(job)),
+            }
+        }
         Step::Cancel(_) => {
             Observation::Job(Box::new(platform.observe_cancel(attempt, attempt.job_id()).await?))
         }
@@ -208,6 +220,44 @@ async fn trial(
         return Ok(Observation::Checkpoint(checkpoint));
     }
     Ok(Observation::Trial { operation, job: flink.job_state(job_id).await? })
+}
+
+/// The store knows of a checkpoint at once, where Flink answers from a cache.
+async fn newest(it: &Examination<'_>) -> Result<Option<SnapshotRef>, Fault> {
+    let line = it.resource.status.line.clone().unwrap_or_default();
+    let line =
+        if it.attempt.cutover == Cutover::Checkpoint { line.last_checkpoints() } else { line };
+    Ok(evidence::line::newest(it.platforms.storage(), &line).await?.sound)
+}
+
+async fn to_secure(it: &Examination<'_>, job: JobView) -> Result<Observation, Fault> {
+    let snapshot = newest(it).await?;
+    let copy = match &snapshot {
+        Some(newest) => it.context.copies.copy_of(it.resource, it.attempt, &newest.path).await,
+        None => Work::NotStarted,
+    };
+    Ok(Observation::Newest(Box::new(NewestView { snapshot, copy, job })))
+}
+
+async fn cutover(it: &Examination<'_>) -> Result<CutoverView, Fault> {
+    let Examination { attempt, platform, .. } = *it;
+    let trigger_id = upgrade::checkpoint_trigger_id(attempt);
+    let trigger = platform.flink()?.checkpoint_result(attempt.found_job_id(), &trigger_id).await?;
+    if trigger == Trigger::InProgress {
+        return Ok(CutoverView { trigger, stop: None, newest: None });
+    }
+    let newest = async {
+        match trigger {
+            // What cannot be read leads to a savepoint.
+            Trigger::Completed(_) => {
+                newest(it).await.or_else(|it| if it.is_permanent() { Ok(None) } else { Err(it) })
+            }
+            _ => Ok(None),
+        }
+    };
+    let question = StopQuestion::new(attempt, &Stopping::default(), store::now());
+    let (stop, newest) = tokio::try_join!(platform.observe_stop(attempt, question), newest)?;
+    Ok(CutoverView { trigger, stop: Some(stop), newest })
 }
 
 async fn standby_pods(platform: &dyn Platform, attempt: &Attempt) -> Result<Readiness, Fault> {

@@ -214,10 +214,11 @@ async fn rest(
     wait: Option<Duration>,
 ) -> Result<Option<Duration>, Error> {
     let (status, next_look) = watch::look(context, &stored.resource, wait.is_none()).await;
-    // The protocol saves a line that has changed, and takes a savepoint that has come due.
+    // The protocol saves a line that has changed, and sees to a savepoint or rollback that is due.
     let before = &stored.resource.status;
-    let has_changed =
-        status.as_ref().is_some_and(|it| it.line != before.line || it.schedule != before.schedule);
+    let has_changed = status.as_ref().is_some_and(|it| {
+        it.line != before.line || it.schedule != before.schedule || it.phase != before.phase
+    });
     if let Some(status) = status {
         commit(context, stored, Vec::new(), Box::new(status)).await?;
     }
@@ -236,7 +237,7 @@ async fn commit(
     mut passed: Vec<Status>,
     mut status: Box<Status>,
 ) -> Result<(), Error> {
-    let must_stay = upgrade::holds_job(&status) || upgrade::holds_pods(&status);
+    let must_stay = upgrade::must_stay(&status);
     if must_stay {
         stored.set_finalizer(true).await?;
     }

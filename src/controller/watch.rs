@@ -20,6 +20,8 @@ use crate::upgrade::{self, Code, Fault, Look, Outlook, Resource, Search};
 /// The restored checkpoint has to be read before the next one replaces it.
 const UNSETTLED_POLL: Duration = Duration::from_secs(1);
 const BUSY_POLL: Duration = Duration::from_secs(1);
+/// During `confirm.watchFor`.
+const RELEASE_POLL: Duration = Duration::from_secs(2);
 const SILENT_POLL: Duration = Duration::from_secs(10);
 /// For a job that takes long to come back.
 const SLOW_AFTER: Duration = Duration::from_secs(300);
@@ -79,7 +81,9 @@ pub async fn quick_look(context: &Context, key: &str) -> Option<Duration> {
         let jobs = quiet.flink.jobs().await.ok()?;
         quiet.flink.progress(jobs.iter().find(|job| job.id == quiet.job_id)?).await.ok()
     });
-    let job = job.await.filter(|it| it.running && it.changed_at == quiet.changed_at)?;
+    let job = job.await.filter(|it| {
+        it.running && it.changed_at == quiet.changed_at && it.failed_checkpoints < 2
+    })?;
     lock(&context.watches.0).get_mut(key)?.newest_checkpoint = job.newest_checkpoint();
     Some(context.watch_interval)
 }
@@ -102,7 +106,9 @@ pub async fn look(
     if notes.about != about {
         notes = Notes { about, next_sweep: notes.next_sweep, ..Notes::default() };
     }
-    let (interval, mut status) = (context.watch_interval, None);
+    let is_watching = upgrade::is_watching(&resource.status);
+    let (interval, mut status) =
+        (if is_watching { RELEASE_POLL } else { context.watch_interval }, None);
     notes.quiet = None;
     let is_followed = resource.status.job.as_ref().is_some_and(|job| job.target == spec.target);
     let watch = watch.filter(|_| !interval.is_zero() && is_followed);
@@ -131,7 +137,7 @@ pub async fn look(
         _ => interval,
     };
     notes.next_look = Some(Instant::now() + wait.min(SLOW_AFTER));
-    notes.quiet.take_if(|_| !idle);
+    notes.quiet.take_if(|_| !idle || is_watching);
     lock(&context.watches.0).insert(key, notes);
     (status, Some(wait))
 }

@@ -1,4 +1,4 @@
-//! Fetches, probes and moves, which can take minutes. An effect starts one, and observations poll it.
+//! Fetches, probes, moves and copies, which can take minutes. An effect starts one, and observations poll it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -16,7 +16,7 @@ use crate::platform::{Platforms, ProbeOrder};
 use crate::probe::SavedHeaders;
 use crate::savepoint::Snapshot;
 use crate::savepoint::sample::Sample;
-use crate::storage::{Depth, Loaded, Location};
+use crate::storage::{Depth, ErrorKind, Loaded, Location};
 use crate::upgrade::{self, Code, Digest, Fault, Fetched, Moved, Resource, Work};
 
 /// Each call has its own deadline. This one is for whatever they add up to.
@@ -49,6 +49,7 @@ enum Outcome {
     Fetched(Box<Fetched>),
     Probed(Arc<Probed>),
     Moved(Box<Moved>),
+    Copied,
 }
 
 pub struct Probed {
@@ -105,6 +106,41 @@ impl Tasks {
             Outcome::Moved(moved) => Ok(moved),
             _ => Err(Work::NotStarted),
         }
+    }
+
+    pub fn start_copy(
+        &self,
+        platforms: Platforms,
+        resource: &Resource,
+        attempt: &Attempt,
+        checkpoint: &str,
+    ) {
+        let ([target, pool], source) =
+            (upgrade::copy_directories(attempt, checkpoint), checkpoint.to_owned());
+        let copy = async move {
+            let [source, target, pool] = [source, target, pool].map(|it| Location::parse(&it));
+            platforms.storage().copy_checkpoint(&source?, &target?, &pool?).await
+        };
+        let fault = |error: crate::storage::Error| match Fault::of_storage(
+            &error,
+            Code::CheckpointNotRetained,
+        ) {
+            // The job has replaced it.
+            fault if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unsound) => {
+                fault.into_transient()
+            }
+            fault => fault,
+        };
+        let work = async move { copy.await.map(|()| Outcome::Copied).map_err(fault) };
+        self.start(resource, attempt, Some(checkpoint.to_owned()), work);
+    }
+
+    /// One that is done shows in the store.
+    pub async fn copy_of(&self, resource: &Resource, attempt: &Attempt, checkpoint: &str) -> Work {
+        self.poll(resource, attempt, Some(checkpoint.to_owned()))
+            .await
+            .err()
+            .unwrap_or(Work::Running)
     }
 
     fn start(

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{AttemptFacts, ConnectorFacts, OperatorFacts, Record, ResourceName, TableLink};
-use crate::api::{Attempt, Outcome, PhaseStart, SnapshotRef, Spec, Status};
+use crate::api::{Attempt, Cutover, Outcome, PhaseStart, SnapshotRef, Spec, Status};
 use crate::gate::{Description, Operator, OperatorRole, TableView};
 use crate::upgrade::{Resource, attempt_id};
 
@@ -134,6 +134,8 @@ impl AttemptFacts {
         self.started_job_ids = vec![attempt.new_job_id.clone(), attempt.rollback_job_id.clone()];
         self.directory = Some(attempt.directory.clone());
         self.phases.clone_from(&attempt.phases);
+        self.expected_downtime = attempt.expected_downtime;
+        self.cutover = Some(attempt.cutover).filter(|it| *it == Cutover::Checkpoint);
         self.approvers.clone_from(&attempt.approvers);
     }
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{
-    Accept, Finding, Freshness, Move, MoveStatus, Period, Phase, PhaseStart, Purpose,
+    Accept, Cutover, Finding, Freshness, Move, MoveStatus, Period, Phase, PhaseStart, Purpose,
     RecordSummary, Recovery, SnapshotRef, TargetSpec, Version, Waiver,
 };
 use crate::flink::JobFacts;
@@ -100,6 +100,12 @@ pub struct AttemptFacts {
     pub checkpoint_root: Option<String>,
     pub phases: Vec<PhaseStart>,
     pub downtime: Option<Period>,
+    /// What the check predicted for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_downtime: Option<Period>,
+    /// Only where the state was handed over through a checkpoint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cutover: Option<Cutover>,
     pub findings: Vec<Finding>,
     pub waivers: Vec<Waiver>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -4,12 +4,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 
+use super::text::root_cause;
 use super::{Error, Flink, JobSummary};
-use crate::api::{Period, SnapshotRef, shorten};
+use crate::api::{Period, RETENTION, SnapshotRef, shorten};
 use crate::upgrade::{Completed, Failure, JobHealth};
 
 const LONGEST_TRACE: usize = 16 << 10;
-const RETAINED: &str = "RETAIN_ON_CANCELLATION";
+const RETAINED: &str = RETENTION.1;
 
 pub(super) fn time(millis: i64) -> Option<Timestamp> {
     Timestamp::from_millisecond(millis).ok()
@@ -46,6 +47,8 @@ pub(super) struct Snapshot {
     is_savepoint: bool,
     #[serde(default)]
     state_size: i64,
+    #[serde(default)]
+    status: String,
 }
 
 impl From<Snapshot> for SnapshotRef {
@@ -65,6 +68,7 @@ pub(super) struct CheckpointSettings {
     pub checkpoint_storage: Option<String>,
     pub mode: Option<String>,
     pub unaligned_checkpoints: Option<bool>,
+    state_changelog_enabled: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -116,6 +120,10 @@ impl Flink {
         let Statistics { latest, history, .. } =
             self.statistics(&job.id).await?.unwrap_or_default();
         let state_bytes = latest.completed.as_ref().and_then(|it| it.state_size.try_into().ok());
+        let last = latest.completed.as_ref().map(|it| it.id);
+        let is_failed =
+            |it: &&Snapshot| it.status == "FAILED" && !it.is_savepoint && Some(it.id) > last;
+        let failed_checkpoints = history.iter().filter(is_failed).count();
         let all = latest.completed.into_iter().chain(history);
         let all = all.filter(|it| it.external_path.is_some() && !it.is_savepoint);
         let mut completed: Vec<_> = all.map(Completed::from).collect();
@@ -132,6 +140,7 @@ impl Flink {
             restore: latest.restored.map(Completed::from),
             savepoint: latest.savepoint.map(SnapshotRef::from),
             completed,
+            failed_checkpoints,
             state_bytes: state_bytes.unwrap_or(0),
             ..JobHealth::default()
         })
@@ -150,7 +159,10 @@ impl Flink {
         let cache_time = cluster.as_ref().map(|it| it.cache_time.0).unwrap_or_default();
         let root = cluster.and_then(|it| it.checkpoint_root);
         Ok(JobHealth {
+            trouble: failures.first().map(|failure| root_cause(&failure.stack_trace)),
             failures,
+            has_unaligned_checkpoints: settings.unaligned_checkpoints == Some(true),
+            has_changelog: settings.state_changelog_enabled == Some(true),
             cache_time,
             checkpoint_interval: settings.period(),
             checkpoint_directory: checkpoint_directory(id, latest, root),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::text::flink_millis;
 use super::{Error, Flink};
-use crate::api::Period;
+use crate::api::{Period, SAVEPOINT_KEYS};
 
 pub struct Settings {
     pub flink_version: String,
@@ -65,10 +65,7 @@ impl Flink {
         Ok(Settings {
             flink_version: dashboard.flink_version,
             cache_time: Period::millis(i64::from(statistics.max(dashboard.refresh_interval)) + 250),
-            savepoint_directory: first(&[
-                "execution.checkpointing.savepoint-dir",
-                "state.savepoints.dir",
-            ]),
+            savepoint_directory: first(&SAVEPOINT_KEYS),
             checkpoint_root: first(&["execution.checkpointing.dir", "state.checkpoints.dir"]),
             restart_strategy: first(&["restart-strategy.type", "restart-strategy"]),
             state_backend: first(&["state.backend.type", "state.backend"]),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::text::root_cause;
 use super::{Error, Flink};
 use crate::api::SavepointFormat;
-use crate::upgrade::Operation;
+use crate::upgrade::{Operation, Trigger};
 
 #[derive(Deserialize)]
 struct Progress {
@@ -20,6 +20,8 @@ struct Progress {
 #[serde(rename_all = "kebab-case")]
 struct Outcome {
     location: Option<String>,
+    #[serde(rename = "checkpointId")]
+    checkpoint_id: Option<i64>,
     failure_cause: Option<Cause>,
 }
 
@@ -59,6 +61,18 @@ impl Flink {
 
     pub async fn checkpoint(&self, job: &str, trigger_id: &str) -> Result<(), Error> {
         self.trigger(job, "checkpoints", &json!({"triggerId": trigger_id})).await
+    }
+
+    pub async fn checkpoint_result(&self, job: &str, trigger_id: &str) -> Result<Trigger, Error> {
+        let progress: Option<Progress> =
+            self.find(&["jobs", job, "checkpoints", trigger_id]).await?;
+        Ok(match progress.map(|progress| progress.operation) {
+            None => Trigger::Unknown,
+            Some(None) => Trigger::InProgress,
+            Some(Some(outcome)) => {
+                outcome.checkpoint_id.map_or(Trigger::Failed, Trigger::Completed)
+            }
+        })
     }
 
     /// How a savepoint or a stop stands.

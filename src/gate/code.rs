@@ -76,6 +76,11 @@ crate::api::codes! {
     MoveNeedsCanonical,
     MatchAmbiguous,
 
+    Reversible,
+    ReversibleByDropping,
+    OneWay,
+    StartsEmpty,
+
     StateDropped,
     WaiverUnused,
 

@@ -59,7 +59,11 @@ pub fn kafka_topics<'a>(owner: &Owner, heir: &'a Operator) -> Option<&'a Vec<Str
     let is_kafka_source = simple_name(class(heir)) == "KafkaSource"
         && owner.states().map(|(name, _)| name).eq([READER_STATE])
         && swapped(&Handover { owner: *owner, heir }).is_none();
-    heir.connector.as_ref()?.topics.as_ref().filter(|_| is_kafka_source)
+    topics(heir).filter(|_| is_kafka_source)
+}
+
+pub fn topics(connector: &Operator) -> Option<&Vec<String>> {
+    connector.connector.as_ref()?.topics.as_ref()
 }
 
 /// Flink's stop ends a legacy source before the savepoint, and a `FlinkKafkaConsumer` that has ended

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
+use super::connectors::topics;
 use super::upgrade::operators;
 use super::{Code, Description, Operator, OperatorRole, words};
 use crate::api::{Finding, Move, Period, Severity};
@@ -244,10 +245,6 @@ fn dropped_topics(case: &DataCase) -> Vec<Finding> {
         about(id, Finding::error(Code::TopicDropped, message).with_fix(fix))
     };
     dropped.into_iter().map(finding).collect()
-}
-
-fn topics(source: &Operator) -> Option<&Vec<String>> {
-    source.connector.as_ref()?.topics.as_ref()
 }
 
 /// Those that a source with saved offsets lists and has none for. It reads them from their start.

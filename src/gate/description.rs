@@ -236,6 +236,9 @@ pub struct DeclaredState {
     pub value_type: String,
     #[serde(default)]
     pub origin: Origin,
+    /// Whether the savepoint lacks it, and no version without its classes could pass over it.
+    #[serde(default)]
+    pub needs_its_classes: bool,
 }
 
 /// How the probe came to know of a declared state.

@@ -5,10 +5,12 @@ mod claims;
 mod code;
 mod comparison;
 mod connectors;
+mod cutover;
 mod data;
 mod description;
 mod entries;
 mod format;
+mod going_back;
 mod identity;
 mod keys;
 mod meaning;
@@ -17,6 +19,7 @@ mod parts;
 mod reading;
 mod release;
 mod restore;
+mod reversibility;
 mod serializers;
 mod settings;
 mod stateless;
@@ -34,15 +37,18 @@ use std::collections::HashSet;
 
 pub use comparison::{Comparison, compare};
 pub use connectors::stop_saves_old_offsets;
+pub use cutover::{repeating_sinks, why_no_checkpoint};
 pub use data::*;
 pub use description::*;
 pub use format::{
     Format, choose_format, format_with_timers, has_canonical_format, shows_no_timers,
 };
+pub use going_back::{TAKEN_OUT, kept_operators};
 pub use meaning::Meaning;
 pub use moves::{Conversion, Moved, Moves, Rewritten, Task, Wishes};
 pub use reading::*;
 pub use release::{Change, PATH_KEYS, Release, restore_configuration, unsupported_flink};
+pub use reversibility::reversibility;
 pub use settings::{invalid_options, restore_settings};
 pub use stateless::has_no_state;
 

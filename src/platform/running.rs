@@ -1,6 +1,7 @@
 //! What every target learns about a running job from Flink and the store.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -19,6 +20,7 @@ use crate::upgrade::{
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 /// Each takes a request while the job is down.
 const MOST_NEWCOMERS: usize = 32;
+pub const HASTY_DEADLINE: Duration = Duration::from_secs(3);
 
 pub async fn survey(flink: &Flink, search: &Search) -> Result<Survey, Fault> {
     let (settings, jobs) = tokio::try_join!(flink.settings(), flink.jobs())?;
@@ -130,6 +132,11 @@ pub async fn job(flink: &Flink, id: &str) -> Result<JobView, Fault> {
         view.checkpoints.take_if(|_| settings.high_availability || settings.adaptive);
     }
     Ok(view)
+}
+
+/// For a job that is going to end anyway, so that no answer matters.
+pub async fn hasten_cancel(flink: &Flink, job_id: &str) {
+    let _ = tokio::time::timeout(HASTY_DEADLINE, flink.cancel(job_id)).await;
 }
 
 pub async fn observe_stop(

@@ -82,7 +82,8 @@ pub fn in_versions(spec: Option<&Spec>, status: &Status) -> Mask {
     let runs = status.line.iter().flat_map(|line| &line.runs);
     let mut mask = Mask::default();
     let found = status.line.as_ref().map(|line| &line.settings);
-    mask.learn(&(spec, attempt, found, Vec::from_iter(runs.map(|run| &run.version))));
+    let route = status.route.as_ref().map(|route| &route.version);
+    mask.learn(&(spec, attempt, found, route, Vec::from_iter(runs.map(|run| &run.version))));
     mask
 }
 

@@ -29,6 +29,7 @@ crate::api::codes! {
     SourceNotAllowed,
     DropStateForbidden,
     AcceptForbidden,
+    DowntimeTooLong,
     OutsideWindow,
     Frozen,
     ApprovalNeeded,

@@ -44,6 +44,16 @@ impl Policies {
         })
     }
 
+    pub fn judge_downtime(&self, expected: Period) -> Vec<Finding> {
+        self.each(|policy| {
+            Vec::from_iter(policy.spec.max_downtime.filter(|it| expected > *it).map(|most| {
+                let message = format!("The job would be down for {expected} or more, and {most} is allowed.");
+                let fix = "Set `cutover: Checkpoint`, move less state, or have the policy's owner raise maxDowntime.";
+                Finding::error(Code::DowntimeTooLong, message).with_fix(fix)
+            }))
+        })
+    }
+
     /// An error for each warning that a policy does not tolerate.
     pub fn refuse_warnings(&self, findings: &[Finding]) -> Vec<Finding> {
         self.each(|policy: &Policy| {

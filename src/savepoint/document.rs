@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cursor::{Cursor, Result};
-use super::files::{Extent, HeaderExtents};
+use super::cursor::{Cursor, Result, fail};
+use super::files::{Extent, HeaderExtents, is_absolute};
 use super::handles::{Handles, Owner};
 use super::output::Output;
-use super::{Metadata, OperatorId, metadata};
+use super::{KeyedLayout, Metadata, OperatorId, metadata};
 
 const INLINE: u8 = 1;
 const ABSOLUTE_FILE: u8 = 2;
@@ -14,6 +14,7 @@ const RELATIVE_FILE: u8 = 6;
 const OPERATOR_STATE: u8 = 4;
 const MERGED_OPERATOR_STATE: u8 = 17;
 const CANONICAL_KEYED_STATE: u8 = 7;
+const MOST_KEY_GROUPS: i32 = 1 << 15;
 const FULLY_FINISHED: i32 = -1;
 
 pub struct Document {
@@ -54,9 +55,10 @@ struct Handle {
     bytes: Vec<u8>,
     /// The stream that its offsets point into.
     stream: Option<Extent>,
+    database_files: Vec<(String, Extent)>,
 }
 
-/// One subtask's keyed state in the canonical format, or its operator state.
+/// One subtask's keyed state, or its operator state. Of a database, the stream is its header.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StateStream {
@@ -68,6 +70,14 @@ pub struct StateStream {
     /// Of each key group. An empty one has 0.
     pub offsets: Vec<i64>,
     pub states: Vec<ListIndex>,
+    pub layout: Option<KeyedLayout>,
+    pub files: Vec<DatabaseFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DatabaseFile {
+    name: String,
+    stream: StateStream,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +105,20 @@ impl Document {
         let operators = (0..input.count("operators", 29)?).map(|_| reader.operator(input));
         let operators = operators.collect::<Result<_>>()?;
         Ok(Self { version, checkpoint_id, master_states, operators, trailer: input.rest().into() })
+    }
+
+    /// The same `_metadata`, with each absolute path as `rename` gives it.
+    pub fn with_paths(bytes: &[u8], rename: impl Fn(&str) -> String) -> Result<Vec<u8>> {
+        let headers = Metadata::parse(bytes)?.headers;
+        let mut places = Vec::from_iter(headers.into_iter().flat_map(|it| it.absolute_paths));
+        places.sort_unstable();
+        let (mut out, mut start) = (Output::default(), 0);
+        for at in places {
+            let mut path = Cursor::new(&bytes[at..]);
+            out = out.raw(&bytes[start..at]).utf(&rename(&path.utf()?));
+            start = at + path.offset();
+        }
+        Ok(out.raw(&bytes[start..]).0)
     }
 
     pub fn write(&self) -> Vec<u8> {
@@ -145,12 +169,14 @@ impl<'a> Reader<'a> {
         let index = handles.input.i32()?;
         let mut part = |read: &dyn Fn(&mut Handles<'_, 'a>) -> Result<()>| {
             let start = handles.input.offset();
+            handles.headers.database_files = Some(Vec::new());
             if index >= 0 {
                 read(handles)?;
             }
             let relative = std::mem::take(&mut handles.headers.relative_handles);
             let bytes = self.anchored(start, handles.input.offset(), &relative)?;
-            Ok(Handle { bytes, stream: handles.headers.last_stream.take() })
+            let database_files = handles.headers.database_files.take().unwrap_or_default();
+            Ok(Handle { bytes, stream: handles.headers.last_stream.take(), database_files })
         };
         Ok(Subtask {
             index,
@@ -185,16 +211,30 @@ impl OperatorEntry {
         }
     }
 
-    /// Those in the canonical format. `directory` is where this `_metadata` was read.
+    /// `directory` is where this `_metadata` was read.
     pub fn keyed_streams(&self, directory: &str) -> Result<Vec<StateStream>> {
         let mut streams = Vec::new();
-        for subtask in self.subtasks.iter().flatten() {
-            let mut input = Cursor::new(&subtask.keyed_state.bytes);
-            if input.eat(&[CANONICAL_KEYED_STATE]) {
-                let (first_group, offsets) = (input.i32()?, offsets(&mut input)?);
-                let stream = subtask.keyed_state.located(subtask.index, directory);
-                streams.push(StateStream { first_group, offsets, ..stream });
-            }
+        for subtask in self.subtasks.iter().flatten().filter(|it| it.index >= 0) {
+            let (handle, index) = (&subtask.keyed_state, subtask.index);
+            let input = &mut Cursor::new(&handle.bytes);
+            let (layout, first_group, offsets) = match input.u8()? {
+                0 => continue,
+                CANONICAL_KEYED_STATE => (KeyedLayout::Canonical, input.i32()?, offsets(input)?),
+                3 | 12 => (KeyedLayout::Stream, input.i32()?, offsets(input)?),
+                5 | 11 => {
+                    let _checkpoint_and_backend = (input.i64()?, input.utf()?);
+                    let (first, count) = (input.i32()?, input.i32()?);
+                    (KeyedLayout::Files, first, vec![0; count.clamp(0, MOST_KEY_GROUPS) as usize])
+                }
+                _ => return fail(0, "a changelog cannot be rewritten; use a savepoint"),
+            };
+            let file = |(name, extent): &(String, Extent)| DatabaseFile {
+                name: name.clone(),
+                stream: located(extent.clone(), index, directory),
+            };
+            let (layout, files) = (Some(layout), handle.database_files.iter().map(file).collect());
+            let stream = handle.located(index, directory);
+            streams.push(StateStream { layout, first_group, offsets, files, ..stream });
         }
         Ok(streams)
     }
@@ -247,7 +287,7 @@ impl OperatorEntry {
     fn subtask(&mut self, index: i32) -> &mut Subtask {
         let subtasks = self.subtasks.get_or_insert_default();
         let at = subtasks.iter().position(|it| it.index == index).unwrap_or_else(|| {
-            let zeros = |length| Handle { bytes: vec![0; length], stream: None };
+            let zeros = |length| Handle { bytes: vec![0; length], ..Handle::default() };
             subtasks.push(Subtask {
                 index,
                 preamble: Vec::new(),
@@ -277,13 +317,14 @@ impl OperatorEntry {
 
 impl Handle {
     fn located(&self, subtask: i32, directory: &str) -> StateStream {
-        let Extent { file, start, length } = self.stream.clone().unwrap_or_default();
-        let file = file.as_deref().unwrap_or("_metadata");
-        let is_absolute =
-            file.split('/').next().is_some_and(|it| it.is_empty() || it.contains(':'));
-        let file = if is_absolute { file.to_owned() } else { format!("{directory}/{file}") };
-        StateStream { subtask, file, start, length, ..StateStream::default() }
+        located(self.stream.clone().unwrap_or_default(), subtask, directory)
     }
+}
+
+fn located(Extent { file, start, length }: Extent, subtask: i32, directory: &str) -> StateStream {
+    let file = file.as_deref().unwrap_or("_metadata");
+    let file = if is_absolute(file) { file.to_owned() } else { format!("{directory}/{file}") };
+    StateStream { subtask, file, start, length, ..StateStream::default() }
 }
 
 fn offsets(input: &mut Cursor) -> Result<Vec<i64>> {

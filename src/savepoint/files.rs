@@ -35,6 +35,11 @@ impl StateFile {
     }
 }
 
+/// Of a path that `_metadata` records.
+pub fn is_absolute(path: &str) -> bool {
+    path.split('/').next().is_some_and(|it| it.is_empty() || it.contains(':'))
+}
+
 /// Sorts by path and keeps each file once, with the most that is asked of it.
 pub(super) fn distinct(mut files: Vec<StateFile>) -> Vec<StateFile> {
     files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
@@ -85,6 +90,10 @@ pub struct HeaderExtents {
     pub coordinator: Option<Range<usize>>,
     /// Where each handle with a relative path starts.
     pub(super) relative_handles: Vec<usize>,
-    /// That of the last handle with offsets.
+    /// Where each absolute path starts.
+    pub(super) absolute_paths: Vec<usize>,
+    /// That of the last handle with offsets, or the header of the last database.
     pub(super) last_stream: Option<Extent>,
+    /// Each under its name in the database. There can be very many, so only if this is `Some`.
+    pub(super) database_files: Option<Vec<(String, Extent)>>,
 }

@@ -179,9 +179,13 @@ impl<'a> Handles<'_, 'a> {
                 let local_name = self.input.utf()?;
                 let file = self.stream(SizeRule::Exact, 0)?;
                 self.add_state(file.length);
+                if let Some(all) = &mut self.headers.database_files {
+                    all.push((local_name.to_string(), file.clone()));
+                }
                 files.extend(local_name.ends_with(".sst").then_some(file));
             }
         }
+        self.headers.last_stream = Some(header.clone());
         self.headers.streams.push(Stream::Tables { header, key_groups, files });
         if tag == 11 {
             let _handle_id = self.input.utf()?;
@@ -301,6 +305,7 @@ impl<'a> Handles<'_, 'a> {
             }
             2 => {
                 let length = self.input.size("the size of a file")?;
+                self.headers.absolute_paths.push(self.input.offset());
                 (self.input.utf()?, 0, length, rule)
             }
             3 => {
@@ -316,6 +321,7 @@ impl<'a> Handles<'_, 'a> {
                 let start = self.input.size("the start of a slice")?;
                 let length = self.input.size("the size of a slice")?;
                 let _scope = self.input.i32()?;
+                self.headers.absolute_paths.push(self.input.offset());
                 let path = self.input.utf()?;
                 let _logical_id = self.input.utf()?;
                 (path, start, length, rule.max(SizeRule::AtLeast))

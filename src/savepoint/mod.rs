@@ -19,7 +19,7 @@ mod tests;
 pub use connectors::{Commit, Connectors, MAX_LIST_BYTES, Position};
 pub use cursor::{Cursor, FormatError};
 pub use document::{Document, ListIndex, OperatorEntry, StateStream};
-pub use files::{Extent, HeaderExtents, SizeRule, StateFile};
+pub use files::{Extent, HeaderExtents, SizeRule, StateFile, is_absolute};
 pub use header::{HeaderKind, MAX_HEADER_BYTES};
 pub use metadata::Metadata;
 pub use operator_id::OperatorId;

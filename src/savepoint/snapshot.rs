@@ -75,7 +75,7 @@ pub enum Progress {
 }
 
 /// Decides which backends can read keyed state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum KeyedLayout {
     Canonical,
     /// One stream for each subtask, as the hashmap backend writes it.

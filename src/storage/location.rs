@@ -162,8 +162,7 @@ impl Location {
 
     /// Where a path that `_metadata` records leads, if this is its directory.
     pub(super) fn resolve(&self, recorded: &str) -> Result<Self, Error> {
-        let first = recorded.split('/').next().unwrap_or_default();
-        if first.is_empty() || first.contains(':') {
+        if crate::savepoint::is_absolute(recorded) {
             Self::parse(recorded)
         } else {
             Self::parse(&format!("{self}/{recorded}"))

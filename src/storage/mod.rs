@@ -3,6 +3,7 @@
 mod access;
 mod clients;
 mod connectors;
+mod copy;
 mod download;
 mod error;
 mod local;

@@ -158,7 +158,7 @@ fn unless_gone(outcome: Result<(), Error>) -> Result<(), Error> {
     }
 }
 
-async fn on_disk<T: Send + 'static>(
+pub(super) async fn on_disk<T: Send + 'static>(
     location: &Location,
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T, Error> {
@@ -177,7 +177,7 @@ fn create(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     }
 }
 
-fn draft(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+pub(super) fn draft(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     use std::os::unix::fs::PermissionsExt;
     let directory = path.parent().unwrap_or(path);
     fs::create_dir_all(directory)?;

@@ -30,7 +30,14 @@ fn is_occasional(code: &str) -> bool {
         TopicReadAgain,
         VersionUnproven,
     ];
-    let gates = [OffsetsExpired, SavepointDrained, StateRevived, TableAhead, TransactionAborted];
+    let gates = [
+        OffsetsExpired,
+        SavepointDrained,
+        StartsEmpty,
+        StateRevived,
+        TableAhead,
+        TransactionAborted,
+    ];
     let of_entries = [
         EntriesDamaged,
         FieldNotStored,
@@ -49,7 +56,9 @@ fn is_occasional(code: &str) -> bool {
 /// These are properties of the job or its cluster, so consent holds until its entry is removed.
 pub fn is_standing(code: &str) -> bool {
     use gate::Code::{FormatLosesTimers, OffsetUnpinned, TopicDropped, TransactionTimeout};
-    [Code::RestartRewinds, Code::TooFewSlots].iter().any(|it| it.as_ref() == code)
+    [Code::OutputMayRepeat, Code::RestartRewinds, Code::TooFewSlots]
+        .iter()
+        .any(|it| it.as_ref() == code)
         || [FormatLosesTimers, OffsetUnpinned, TopicDropped, TransactionTimeout]
             .iter()
             .any(|it| it.as_ref() == code)
@@ -110,6 +119,11 @@ pub fn use_up(accepts: &[Accept], line: &mut Line) {
 
 pub fn use_up_moves(moves: &[Move], line: &mut Line) {
     moves.iter().for_each(|entry| remember(&with_reason(entry), line));
+}
+
+/// What the line will remember of these entries.
+pub fn digests(moves: &[Move], accepts: &[Accept]) -> Vec<String> {
+    moves.iter().map(|it| digest(&with_reason(it))).chain(accepts.iter().map(digest)).collect()
 }
 
 pub fn use_up_restart(spec: &Spec, line: &mut Line) {

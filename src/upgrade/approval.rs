@@ -11,9 +11,10 @@ use serde_json::json;
 
 use super::ids::derive_id;
 use super::report::{self, Conclusion};
-use super::{Code, Decision, Observation, Resource, Transition, assess, requests, schedule};
+use super::{Code, Decision, Observation, Resource, Transition, requests, schedule};
 use crate::api::{
-    Attempt, Finding, MoveStatus, Phase, Plan, Purpose, Severity, Status, Trait, minor_version,
+    Attempt, Finding, MoveStatus, Phase, Plan, Purpose, Severity, Spec, Status, Trait,
+    minor_version,
 };
 use crate::gate::{self, Description};
 use crate::policy::{self, Clearance};
@@ -35,6 +36,10 @@ pub fn plan(
         .collect();
     let Attempt { inputs, previous, old_job_id, target_revision, cluster, .. } = attempt;
     let templates = cluster.workloads.as_ref().map(|marks| &marks.templates);
+    let is_rollback = attempt.purpose == Purpose::Revert;
+    // A failing job's newest snapshot may be another by the time of the approval.
+    let restore_from = inputs.restore_from.clone().filter(|_| !is_rollback);
+    let inputs = &Spec { restore_from, ..inputs.clone() };
     let checked = json!([inputs, previous, old_job_id, target_revision, templates, warnings]);
     let images: BTreeSet<_> = attempt.images.values().chain(job.images.values()).collect();
     let checked = checked.to_string();
@@ -46,9 +51,6 @@ pub fn plan(
     };
     let runs = &cluster.flink_version;
     let is_fresh_or_resumed = matches!(attempt.purpose, Purpose::FirstStart | Purpose::Resume);
-    let interrupts =
-        attempt.rewinds() || (!attempt.is_restore() && attempt.purpose != Purpose::Adopt);
-    let is_down_a_while = interrupts && attempt.purpose != Purpose::Suspend;
     let traits = [
         (Trait::DropsState, !inputs.drop_state.is_empty()),
         (Trait::MovesState, findings.iter().any(|it| it.is(gate::Code::StateMoved))),
@@ -57,17 +59,23 @@ pub fn plan(
         (Trait::ChangesFlink, minor_version(runs) != minor_version(&job.flink_version)),
         (Trait::Restores, attempt.is_restore() && !is_fresh_or_resumed),
         (Trait::KeepsRestarting, findings.iter().any(|it| it.is(Code::KeepsRestarting))),
+        (Trait::OneWay, findings.iter().any(|it| it.is(gate::Code::OneWay))),
     ];
     Plan {
         id,
         digest,
         sha256: inputs.to.sha256.clone(),
         traits: traits.into_iter().filter_map(|(name, holds)| holds.then_some(name)).collect(),
-        interrupts,
-        expected_downtime: is_down_a_while
-            .then(|| assess::expected_downtime(attempt, &resource.status)),
+        interrupts: interrupts(attempt) && !is_rollback,
+        expected_downtime: attempt.expected_downtime,
+        request: attempt.reverting.request.clone(),
         released: false,
     }
+}
+
+/// Whether it stops a healthy job.
+pub fn interrupts(attempt: &Attempt) -> bool {
+    attempt.rewinds() || (!attempt.is_restore() && attempt.purpose != Purpose::Adopt)
 }
 
 /// The plan that is waiting, unless something else is to be done first.

@@ -6,17 +6,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 
 use super::arrival::Arrival;
-use super::ids::{attempt_id, derive_id, job_ids};
 use super::intent::Condition;
 use super::report::{self, Conclusion};
-use super::writer;
 use super::{
-    Code, Decision, Effect, Fault, Intent, LARGE_STATE_BYTES, Observation, Resource, Survey,
-    Transition, accept, claim, first_start, follow, latest, requests, schedule, settings, steps,
+    Code, Decision, Effect, Fault, Intent, Observation, Resource, Survey, accept, claim,
+    first_start, follow, latest, launch, preview, rejected, requests, revert, schedule, settings,
+    take_back,
 };
 use crate::api::{
-    Attempt, Finding, Line, OnFailure, Phase, Purpose, RecoveryKind, Role, Run, Silence, Spec,
-    Stage, Status, Step, Verb, Version,
+    Finding, Line, OnFailure, Phase, Purpose, RecoveryKind, Run, Spec, Status, Verb, Version,
 };
 use crate::{gate, policy};
 
@@ -28,13 +26,16 @@ const QUEUED: &str = "The controller is at its limit of concurrent upgrades (--m
 
 pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> Decision {
     let mut status = resource.status.clone();
-    status.observed_generation = resource.generation;
+    // An edit that came after a release has failed is looked at after its rollback.
+    if take_back::due(&status).is_none() {
+        status.observed_generation = resource.generation;
+    }
     status.findings.clear();
     status.queued_at = None;
     status.plan.take_if(|_| resource.status.observed_generation != resource.generation);
     let directory = resource.spec.as_ref().ok().and_then(|it| it.savepoint.directory.as_ref());
     status.records = directory.map(|it| records_directory(resource, it)).or(status.records);
-    let start = Beginning { resource, status, now };
+    let mut start = Beginning { resource, status, now };
     let spec = match &resource.spec {
         Ok(spec) => spec,
         Err(cause) => {
@@ -47,6 +48,9 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
     if intent.purpose == Purpose::Savepoint {
         return Beginning { status: resource.status.clone(), ..start }
             .savepoint(intent, observation);
+    }
+    if intent.revert.iter().any(revert::Revert::is_dry_run) {
+        preview::begin(resource, &mut start.status);
     }
     match (intent.refusals(), observation) {
         (refusals, _) if !refusals.is_empty() => start.refuse(refusals),
@@ -63,9 +67,9 @@ pub fn line_to_search(resource: &Resource, survey: &Survey, now: Timestamp) -> O
     let mut intent = Intent::new(resource, spec);
     let is_latest = intent.inputs.restore_from.as_ref()?.latest;
     let directory = directory(spec, survey).unwrap_or_default();
-    let arrival = Arrival::new(resource, &intent.inputs, &directory, survey, &mut status, now);
+    let mut arrival = Arrival::new(resource, &intent.inputs, &directory, survey, &mut status, now);
+    intent.heed(&status, &mut arrival, survey, now);
     let line = status.line?;
-    intent.heed(&line, &arrival.site, arrival.job, survey);
     let is_far = arrival.job == Condition::Down && line.run_elsewhere(&arrival.site).is_some();
     (intent.restores(arrival.job) && (is_latest || is_far)).then_some(line)
 }
@@ -75,10 +79,10 @@ pub fn records_directory(resource: &Resource, savepoints: &str) -> String {
     format!("{}/records/{namespace}/{name}", savepoints.trim_end_matches('/'))
 }
 
-struct Beginning<'a> {
-    resource: &'a Resource,
-    status: Status,
-    now: Timestamp,
+pub struct Beginning<'a> {
+    pub resource: &'a Resource,
+    pub status: Status,
+    pub now: Timestamp,
 }
 
 impl Beginning<'_> {
@@ -104,7 +108,7 @@ impl Beginning<'_> {
                         let running = line.map_or(intent.inputs.from.clone(), |line| {
                             follow::running_version(self.resource, line, &intent.inputs)
                         });
-                        return self.launch(intent, running, &directory, *survey, false);
+                        return launch::launch(self, intent, running, &directory, *survey, false);
                     }
                     (Err(why), _) => why.clone(),
                     (_, Err(finding)) => finding.message,
@@ -130,6 +134,9 @@ impl Beginning<'_> {
                 .pend(&Finding::error("JobBusy", format!("{other} is working on this job.")));
         }
         self.status.findings.clone_from(&survey.findings);
+        if intent.revert.is_some() {
+            revert::waive_policies(&mut self.status.findings, &mut intent.inputs);
+        }
         if let Ok(directory) = &directory {
             self.status.records = Some(records_directory(resource, directory));
         }
@@ -145,19 +152,33 @@ impl Beginning<'_> {
             let is_told = survey.findings.iter().any(Finding::is_error);
             return if is_told { self.refuse(Vec::new()) } else { self.stumble(fault.clone()) };
         }
-        if survey.is_undeclared && intent.inputs.to == spec.to && !spec.dry_run {
+        let is_rejected = |line| rejected::instead(resource, line, spec).is_some();
+        let is_wanted = intent.inputs.to == rejected::wanted(resource, spec).to
+            && intent.stays_rolled_back == is_rejected(line);
+        if survey.is_undeclared && is_wanted && intent.revert.is_none() && !spec.dry_run {
             return self.declare();
         }
         let root = directory.as_deref().unwrap_or_default();
-        let arrival = Arrival::new(resource, &intent.inputs, root, &survey, &mut self.status, now);
+        let mut arrival =
+            Arrival::new(resource, &intent.inputs, root, &survey, &mut self.status, now);
+        intent.heed(&self.status, &mut arrival, &survey, now);
+        // A new resource learns of a rollback only from the line.
+        let is_news = rejected::instead(resource, self.status.line.as_ref(), spec).is_some()
+            != intent.stays_rolled_back;
+        if is_news && intent.revert.is_none() {
+            let reason = Finding::error("Pending", "Reading the job's line.");
+            return Decision { wait: Some(Duration::ZERO), ..self.pend(&reason) };
+        }
         let line = self.status.line.get_or_insert_default();
-        intent.heed(line, &arrival.site, arrival.job, &survey);
+        if intent.revert.is_none() {
+            rejected::forget_if_changed(resource, line, spec);
+        }
         let is_first = intent.purpose == Purpose::FirstStart;
         let earlier_run = first_start::earlier_run(line, &survey).filter(|_| is_first);
         let stop =
             line.current().and_then(Run::final_savepoint).filter(|it| it.checkpoint_id.is_some());
         let (stop, is_new) = (stop.cloned(), spec.first_start && line.runs.is_empty());
-        intent.drop_used_up_consents(&mut self.status);
+        intent.drop_used_up_consents(spec, &mut self.status);
         let restores = intent.restores(arrival.job);
         let suspending = intent.purpose == Purpose::Suspend;
         if suspending && arrival.job == Condition::Down {
@@ -201,14 +222,14 @@ impl Beginning<'_> {
         }
         let previous = self.compare(&mut intent, &survey, arrival.is_unproven);
         if intent.purpose == Purpose::Adopt && !needs_consent && self.knows_version(&survey) {
-            return self.leave_running(spec, &intent.inputs);
+            return self.leave_running(spec, &intent);
         }
         match directory {
             Err(finding) => self.refuse(vec![*finding]),
             Ok(_) if self.status.findings.iter().any(Finding::is_error) => self.refuse(Vec::new()),
             Ok(directory) => {
                 arrival.take_on_trust(&mut self.status, &survey);
-                self.launch(intent, previous, &directory, survey, from_latest)
+                launch::launch(self, intent, previous, &directory, survey, from_latest)
             }
         }
     }
@@ -282,10 +303,12 @@ impl Beginning<'_> {
         survey.matches_target.is_some() || current.is_some_and(|run| run.version.is_some())
     }
 
-    fn leave_running(mut self, spec: &Spec, inputs: &Spec) -> Decision {
+    fn leave_running(mut self, spec: &Spec, intent: &Intent) -> Decision {
+        let (inputs, is_rolled_back) =
+            (&intent.inputs, intent.stays_rolled_back || intent.revert.is_some());
         self.status.findings.retain(|finding| !finding.is_error());
         // A recreated resource finds its upgrade done, and so its consent used.
-        if self.status.attempts == 0 {
+        if self.status.attempts == 0 && !is_rolled_back {
             self.status.spent_drop_state.clone_from(&spec.drop_state);
         }
         let (line, job_id) = (self.status.line.get_or_insert_default(), self.status.job_id.clone());
@@ -295,108 +318,19 @@ impl Beginning<'_> {
             }
         });
         line.forgive(RecoveryKind::CameBackStale);
+        accept::use_up_restart(inputs, line);
+        if intent.stays_rolled_back {
+            let summary = format!(
+                "The release was rolled back, so nothing was restarted. {}",
+                rejected::STAYS
+            );
+            return self.end(Phase::RolledBack, &summary);
+        } else if is_rolled_back {
+            return self.end(Phase::RolledBack, report::ALREADY_RUNS);
+        }
         accept::use_up(&inputs.accept, line);
         accept::use_up_moves(&inputs.move_state, line);
-        accept::use_up_restart(inputs, line);
-        let is_rollback =
-            requests::pending(self.resource).is_some_and(|it| it.verb == Verb::Rollback);
-        let phase = if is_rollback { Phase::RolledBack } else { Phase::Succeeded };
-        self.end(phase, report::ALREADY_RUNS)
-    }
-
-    fn launch(
-        mut self,
-        Intent { purpose, inputs, .. }: Intent,
-        previous: Option<Version>,
-        directory: &str,
-        survey: Survey,
-        from_latest: bool,
-    ) -> Decision {
-        let (resource, now) = (self.resource, self.now);
-        let [new_job_id, rollback_job_id] = job_ids(resource);
-        self.status.attempts = self.status.attempts.saturating_add(1);
-        // Until it has ended, this is also how a scheduled savepoint is told from one on request.
-        self.status.schedule.due &=
-            purpose == Purpose::Savepoint && requests::pending(resource).is_none();
-        requests::answer(resource, &mut self.status, None);
-        let id = attempt_id(resource, self.status.attempts);
-        let mut attempt = Attempt {
-            purpose,
-            directory: format!("{}/{}-{id}", directory.trim_end_matches('/'), resource.name),
-            trial_trigger_id: derive_id(&[&new_job_id, "trial"]),
-            stop_trigger_id: derive_id(&[&new_job_id, "stop"]),
-            id,
-            new_job_id,
-            rollback_job_id,
-            claim: survey.claim,
-            target_revision: survey.revision,
-            started_at: MicroTime(now),
-            phases: Vec::new(),
-            bounds: survey.bounds,
-            approvers: Vec::new(),
-            step: Step::Fetch,
-            next: Vec::new(),
-            step_started_at: MicroTime(now),
-            silence: Silence::default(),
-            role: Role::New,
-            large_state: survey.sighting.job.iter().any(|job| job.state_bytes >= LARGE_STATE_BYTES),
-            old_job_id: survey.sighting.job.ok().map(|job| job.job_id),
-            previous,
-            settings: self
-                .status
-                .line
-                .as_ref()
-                .and_then(|it| it.settings.clone())
-                .unwrap_or_default(),
-            images: Default::default(),
-            cluster: survey.cluster,
-            format: inputs.savepoint.format,
-            inputs,
-            fallbacks: Vec::new(),
-            standby_job_id: None,
-            unfit_checkpoints: 0,
-            second_trial: false,
-            from_latest,
-            previous_wrote: false,
-            cancels: false,
-            checkpoint_root: None,
-            checkpoint_interval: None,
-            aborted: false,
-            down_since: None,
-        };
-        if let Some(line) = &self.status.line {
-            // The way back is to the bytes that ran, wherever their tag points now.
-            let way_back = line.way_back().filter(|_| purpose == Purpose::Revert);
-            attempt.images.extend(way_back.into_iter().flat_map(|run| run.images.clone()));
-            for (image, digest) in line.current().into_iter().flat_map(|run| run.images.clone()) {
-                attempt.cluster.images.entry(image).or_insert(digest);
-            }
-        }
-        attempt.previous_wrote =
-            writer::is_previous(&attempt, self.status.line.as_ref(), survey.matches_target);
-        let steps = steps::for_attempt(&attempt);
-        self.status.findings.extend(settings::kept(&attempt));
-        if let Some(line) = &mut self.status.line {
-            // Whoever started a copy of a job that is down may have done so before the survey.
-            let last = line
-                .runs
-                .iter()
-                .rfind(|run| run.stage != Stage::Planned)
-                .filter(|_| attempt.is_restore());
-            attempt.cluster.newcomers_after =
-                last.map(|run| run.started_at.clone()).or(attempt.cluster.newcomers_after);
-            // A namesake may be a copy, however long it has run.
-            attempt.cluster.newcomers_after.take_if(|_| !survey.sighting.namesakes.is_empty());
-            if steps.contains(&Step::Trial) {
-                line.edit(attempt.found_job_id(), |run| run.add_directory(&attempt.directory));
-            }
-        }
-        if purpose == Purpose::Savepoint {
-            self.status.attempt = Some(Attempt { step: Step::Trial, ..attempt });
-            return Decision::after(Duration::ZERO, self.status);
-        }
-        (self.status.savepoint, self.status.moves) = (None, None);
-        Transition { resource, status: self.status, attempt, now }.follow(steps)
+        self.end(Phase::Succeeded, report::ALREADY_RUNS)
     }
 
     /// Turns a person's request or a scheduled savepoint down, and changes nothing else.
@@ -428,7 +362,11 @@ impl Beginning<'_> {
         if requests::pending(self.resource).is_some_and(|request| request.verb == Verb::Rollback) {
             return self.decline(reason.message.clone());
         }
-        report::announce(&mut self.status, Phase::Pending, &reason.code, &reason.message, self.now);
+        if take_back::is_overdue(self.resource, self.now) {
+            return self.refuse(vec![reason.clone()]);
+        }
+        let phase = take_back::due(&self.status).map_or(Phase::Pending, |_| Phase::RollingBack);
+        report::announce(&mut self.status, phase, &reason.code, &reason.message, self.now);
         let wait = if reason.is(Code::NoSnapshotFound) { SEARCH_POLL } else { PENDING_POLL };
         Decision::after(wait, self.status)
     }
@@ -438,10 +376,12 @@ impl Beginning<'_> {
         self.end(Phase::Refused, report::REFUSED)
     }
 
-    fn end(mut self, phase: Phase, summary: &str) -> Decision {
+    fn end(mut self, mut phase: Phase, summary: &str) -> Decision {
+        let mut summary = summary.to_owned();
+        take_back::close(self.resource, &mut self.status, &mut phase, &mut summary);
         self.status.attempts = self.status.attempts.saturating_add(1);
         requests::answer(self.resource, &mut self.status, None);
-        let conclusion = Conclusion::at_once(&self.status, phase, summary, self.now);
+        let conclusion = Conclusion::at_once(&self.status, phase, &summary, self.now);
         report::conclude(&mut self.status, conclusion, self.now);
         Decision { status: self.status, effect: None, wait: None }
     }

@@ -7,10 +7,10 @@ use super::line::is_below;
 use super::transition::RETRY;
 use super::{
     Assessment, Code, Decision, Effect, Fetched, JobState, Observation, Operation, Transition,
-    Work, accept, approval, claim, interference, moves, report, rewind, standby,
+    Work, approval, claim, interference, moves, report, rewind, secure, standby, steps,
 };
 use crate::api::{
-    Attempt, Finding, Phase, Purpose, Severity, SnapshotRef, SnapshotRole, Step, Trial,
+    Attempt, Finding, Period, Phase, Purpose, SnapshotRef, SnapshotRole, Step, Trial,
 };
 
 /// Flink deletes a checkpoint once there is a newer one, so a second is worth a try.
@@ -40,6 +40,15 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
         Observation::Damaged { .. } if checks_a_checkpoint(&t) => {
             t.attempt.unfit_checkpoints = t.attempt.unfit_checkpoints.saturating_add(1);
             another_trial(t)
+        }
+        Observation::Newest(seen) => secure::decide(t, *seen),
+        Observation::Damaged { .. } if secure::may_be_replaced(&t) => secure::check_a_copy(t),
+        Observation::Work(Work::Failed(fault))
+            if fault.is_permanent()
+                && t.attempt.step == Step::TrialMove
+                && secure::may_be_replaced(&t) =>
+        {
+            secure::check_a_copy(t)
         }
         Observation::Fetched(digests) => fetched(t, *digests),
         Observation::Trial { job, operation } => trial(t, job, operation),
@@ -76,7 +85,9 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
             t.with_timeout(Some(&other.into_trouble().message), Some(RETRY)).refuse()
         }
         // The edit may be the cure, and nothing is lost by starting over.
-        _ if t.resource.generation != t.status.observed_generation => {
+        _ if t.resource.generation != t.status.observed_generation
+            && !t.attempt.reverting.automatic =>
+        {
             let message = "The spec changed while the check was held up.";
             t.with(Finding::error(Code::CheckInterrupted, message)).refuse()
         }
@@ -87,7 +98,7 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
 
 /// Why an attempt that has not touched the job ends now.
 pub fn interruption(t: &Transition) -> Option<Finding> {
-    if t.resource.deleting {
+    if t.resource.deleting && !t.attempt.reverting.automatic {
         return Some(Finding::error(
             Code::CheckInterrupted,
             "The resource was deleted during the check.",
@@ -173,6 +184,7 @@ fn trial(mut t: Transition, job: JobState, operation: Operation) -> Decision {
                 return rewind::saved(t, savepoint);
             }
             t.status.savepoint = Some(savepoint);
+            t.attempt.trial_took = Some(Period::millis(t.age().as_millis() as i64));
             t.advance()
         }
         Operation::Failed(cause) => {
@@ -207,7 +219,12 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
         t.attempt.cluster.checkpoint_directory = Some(directory);
     }
     moves::note_plan(&mut t, assessment.moves.clone());
-    t.attempt.cancels = assessment.cancels;
+    (t.attempt.cancels, t.attempt.cutover) = (assessment.cancels, assessment.cutover);
+    t.attempt.expected_downtime = assessment.expected_downtime;
+    steps::end_by(assessment.cutover, &mut t.attempt.next);
+    if t.attempt.purpose != Purpose::Revert {
+        t.attempt.undo = *assessment.undo.clone();
+    }
     let Assessment { findings, format, checkpoint_root, checkpoint_interval, plan, images, .. } =
         assessment;
     t.attempt.images.extend(images);
@@ -216,27 +233,20 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
         (checkpoint_root, checkpoint_interval);
     // The gate is passed twice around a standby, and a message may have a time in it.
     let told: HashSet<_> = findings.iter().map(Finding::subject).collect();
-    let is_repeat = t.attempt.standby_job_id.is_some();
+    let is_repeat = t.attempt.standby_job_id.is_some() || t.attempt.unfit_checkpoints > 0;
     t.status.findings.retain(|it| !(is_repeat && told.contains(&it.subject())));
     if t.is_refused_by(findings) {
         return t.refuse();
     }
     let (plan, clearance) = *plan.unwrap_or_default();
     let inputs = &t.attempt.inputs;
-    let has_consents = !inputs.drop_state.is_empty()
-        || inputs.accept.iter().any(|it| !accept::is_standing(&it.code));
     match (&clearance.obstacles[..], t.attempt.purpose) {
         ([], _) => {}
+        // The way back to the version before must be open at any hour.
+        (_, Purpose::Revert) if !t.attempt.reverting.needs_clearance => {}
         (obstacles, _) if inputs.dry_run => t.status.findings.extend_from_slice(obstacles),
-        // The way back to a version that ran must be open at any hour, and a request cannot wait.
-        (_, Purpose::Revert) if !has_consents => {}
         // Nothing restarts, so there is nothing to approve.
         (_, Purpose::Adopt) if inputs.accept.is_empty() => {}
-        ([obstacle, ..], Purpose::Revert) => {
-            let finding = Finding { severity: Severity::Error, ..obstacle.clone() };
-            let fix = "It drops state or accepts a finding, so put the version in `to`.";
-            return t.with(finding.with_fix(fix)).refuse();
-        }
         _ => return approval::enter(t, plan, clearance),
     }
     t.status.findings.extend(clearance.notes);
@@ -250,7 +260,10 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
             "The new version passed every check. Nothing was restarted.".into(),
         );
     }
-    if t.attempt.is_restore() && !matches!(t.attempt.purpose, Purpose::Resume | Purpose::FirstStart)
+    let is_last_gate = !t.attempt.next.contains(&Step::Gate);
+    if t.attempt.is_restore()
+        && is_last_gate
+        && !matches!(t.attempt.purpose, Purpose::Resume | Purpose::FirstStart)
     {
         let message = format!(
             "The job starts from {}, so all input since that snapshot is processed again.",

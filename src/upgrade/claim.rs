@@ -7,11 +7,11 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{
     Code, Decision, Effect, Observation, PENDING_POLL, Resource, Transition, accept, attempt_id,
-    check, site,
+    check, site, undo,
 };
 use crate::api::{
     Attempt, Claim, Finding, Line, LineSnapshot, Origin, Phase, Purpose, RecoveryKind, Role, Run,
-    SnapshotRef, SnapshotRole, Stage, Step, Version,
+    SnapshotRef, SnapshotRole, Stage, Step, TakeBackStage, Version,
 };
 
 /// For a store that turns the line down while nothing waits for it.
@@ -22,6 +22,9 @@ pub fn take(t: &mut Transition) {
     take_consents(t);
     if !t.attempt.is_restore() {
         t.status.suspended_at = None;
+    }
+    if t.attempt.purpose != Purpose::Revert {
+        t.status.take_back.take_if(|it| it.stage == TakeBackStage::Over);
     }
     hold(t);
 }
@@ -51,7 +54,11 @@ pub fn extend(t: &mut Transition) {
     let start = t.status.start_point(t.attempt.role).cloned();
     let (line, site) =
         (t.status.line.get_or_insert_default(), site(&t.resource.uid, &t.attempt.inputs.target));
-    line.push(planned_run(line, &t.attempt, start.as_ref(), &site, t.now));
+    let undo = undo::of_next_run(line, &t.attempt, t.status.savepoint.as_ref());
+    line.push(Run { undo, ..planned_run(line, &t.attempt, start.as_ref(), &site, t.now) });
+    if (t.attempt.role == Role::Old) != (t.attempt.purpose == Purpose::Revert) {
+        line.rejected = Some(t.attempt.release.clone());
+    }
     hold(t);
 }
 
@@ -240,7 +247,7 @@ pub fn saved_between_attempts(resource: &Resource, result: Observation) -> Decis
     let answered = status.line.as_mut().is_some_and(|line| note_result(resource, line, result));
     let wait = match status.phase {
         _ if answered => Duration::ZERO,
-        Some(Phase::Pending | Phase::AwaitingApproval) => PENDING_POLL,
+        Some(Phase::Pending | Phase::AwaitingApproval | Phase::RollingBack) => PENDING_POLL,
         _ => RETRY_INTERVAL,
     };
     Decision::after(wait, status)

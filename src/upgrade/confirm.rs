@@ -5,7 +5,8 @@ use k8s_openapi::jiff::SignedDuration;
 use super::ids::derive_id;
 use super::line::is_same_place;
 use super::{
-    Checkpoints, Code, Decision, Effect, JobState, JobView, Observation, Pods, Transition, rollback,
+    Checkpoints, Code, Decision, Effect, JobState, JobView, Observation, Pods, Transition,
+    rollback, take_back,
 };
 use crate::api::{
     Confirming, Finding, Origin, Phase, Purpose, RecoveryKind, Role, SnapshotRef, Stage, Step,
@@ -83,7 +84,7 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
     } else if view.pods == Pods::NeedTaskManagers {
         t.perform(Effect::StartTaskManagers)
     } else if restored && stable {
-        // Asked for only now, because the first checkpoint closes the way back.
+        // Asked for only now, because the first checkpoint closes the way back to the savepoint.
         let since = progress.steady_since.map_or(0, |time| time.0.as_millisecond());
         let trigger_id = derive_id(&[t.attempt.job_id(), &since.to_string()]);
         t.perform(match checkpoints.periodic {
@@ -194,9 +195,14 @@ fn confirmed(mut t: Transition) -> Decision {
             Phase::Failed,
             format!("The rollback failed. The later version runs again as job {job}."),
         ),
-        (Role::Old, _) | (_, Purpose::Revert) => (
-            Phase::RolledBack,
-            format!("Rolled back: the old version runs as job {job}, from {path}."),
+        (Role::Old, _) | (_, Purpose::Revert) => {
+            let name = t.status.versions.running.clone().filter(|_| t.attempt.role == Role::Old);
+            let name = name.unwrap_or(t.subject().to_lowercase());
+            (Phase::RolledBack, format!("Rolled back: {name} runs as job {job}, from {path}."))
+        }
+        (Role::New, _) if t.attempt.stays_rolled_back => (
+            Phase::Succeeded,
+            format!("The version from before runs as job {job}, restored from {path}."),
         ),
         (Role::New, Purpose::FirstStart) => {
             (Phase::Succeeded, format!("The job has started for the first time, as job {job}."))
@@ -205,10 +211,9 @@ fn confirmed(mut t: Transition) -> Decision {
             (Phase::Succeeded, format!("The new version runs as job {job}, restored from {path}."))
         }
     };
-    match (t.attempt.role, t.attempt.purpose) {
-        (Role::Old, _) => {}
-        (_, Purpose::Revert) => t.use_up_accepts(),
-        _ => t.use_up_consents(),
+    if t.attempt.role == Role::New {
+        t.use_up_consents();
     }
+    take_back::watch(&mut t);
     t.end(phase, summary)
 }

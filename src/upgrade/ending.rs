@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use super::report::{self, Conclusion};
-use super::{Decision, Effect, Observation, Transition, accept, choices, claim};
-use crate::api::{Ending, Period, Phase, Purpose, RecoveryKind, SnapshotRef, Stage, Step};
+use super::{
+    Decision, Effect, Observation, Transition, accept, choices, claim, downtime, rejected, revert,
+    take_back,
+};
+use crate::api::{Ending, Period, Phase, Purpose, RecoveryKind, Role, SnapshotRef, Stage, Step};
 
 /// More than any job has named states to abandon, and still small in a status.
 const ABANDONED_BYTES: usize = 32 << 10;
@@ -12,6 +15,9 @@ const ABANDONED_BYTES: usize = 32 << 10;
 impl Transition<'_> {
     /// Unused entries are used up too, or one left in Git would cover a later release's loss.
     pub fn use_up_consents(&mut self) {
+        if self.attempt.purpose == Purpose::Revert {
+            return revert::settle(&self.attempt, &mut self.status);
+        }
         let waivers = &self.attempt.inputs.drop_state;
         self.status.spent_drop_state.extend(waivers.iter().cloned());
         let abandoned = &mut self.status.abandoned_state;
@@ -26,11 +32,7 @@ impl Transition<'_> {
         let line = self.status.line.get_or_insert_default();
         accept::use_up_moves(&self.attempt.inputs.move_state, line);
         accept::use_up_restart(&self.attempt.inputs, line);
-        self.use_up_accepts();
-    }
-
-    pub fn use_up_accepts(&mut self) {
-        accept::use_up(&self.attempt.inputs.accept, self.status.line.get_or_insert_default());
+        accept::use_up(&self.attempt.inputs.accept, line);
     }
 
     /// Ends the attempt with the old job untouched.
@@ -67,7 +69,12 @@ impl Transition<'_> {
         self.end_for(None, phase, summary)
     }
 
-    pub fn end_for(mut self, reason: Option<String>, phase: Phase, summary: String) -> Decision {
+    pub fn end_for(
+        mut self,
+        reason: Option<String>,
+        mut phase: Phase,
+        mut summary: String,
+    ) -> Decision {
         let up_since = match &self.attempt.step {
             Step::Confirm(progress) if progress.restored => progress.steady_since.as_ref(),
             _ => None,
@@ -79,6 +86,17 @@ impl Transition<'_> {
         if phase == Phase::Succeeded {
             self.line().forgive(RecoveryKind::CameBackStale);
         }
+        let is_plain = self.attempt.role == Role::New && !self.attempt.is_restore();
+        if let Some(took) = downtime.filter(|_| is_plain && phase.shows_health()) {
+            downtime::remember(&self.attempt, &mut self.status, took);
+        }
+        if phase == Phase::Succeeded && self.attempt.stays_rolled_back {
+            (phase, summary) = (Phase::RolledBack, format!("{summary} {}", rejected::STAYS));
+        }
+        if self.attempt.reverting.automatic {
+            take_back::close(self.resource, &mut self.status, &mut phase, &mut summary);
+        }
+        revert::name_versions(&self.attempt, &mut summary);
         claim::release(&mut self);
         self.follow(vec![Step::CleanUp(Ending { phase, reason, summary, downtime })])
     }
@@ -95,6 +113,8 @@ pub fn clean_up(mut t: Transition, ending: Ending, observation: Observation) -> 
                 approvers: attempt.approvers,
                 started_at: attempt.started_at,
                 previous_job_id: attempt.old_job_id,
+                expected_downtime: attempt.expected_downtime,
+                cutover: attempt.cutover,
             };
             report::conclude(&mut status, conclusion, now);
             // The spec may have changed meanwhile.

@@ -134,6 +134,7 @@ pub fn came_back(
             reverted: last.reverted && is_same_job,
             stage: if is_same_job { last.stage } else { Stage::Found },
             namesakes: last.namesakes,
+            undo: last.undo,
             directories: if is_same_job { last.directories } else { Vec::new() },
             ..found(job, Origin::Empty)
         });

@@ -13,6 +13,8 @@ use crate::api::{Line, Period, Recovery, RecoveryKind, SnapshotRef, TargetSpec};
 const CACHE_DELAY: SignedDuration = SignedDuration::from_secs(4);
 /// How far back failures count towards a restart loop.
 const RECENT: SignedDuration = SignedDuration::from_mins(2);
+/// A job whose checkpoints fail has stalled after three intervals, and no sooner than this.
+const STALL: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -48,10 +50,16 @@ pub struct JobHealth {
     pub state_bytes: u64,
     /// The newest first.
     pub failures: Vec<Failure>,
+    /// The root cause of that one.
+    pub trouble: Option<String>,
+    /// How many checkpoints have failed since the last that completed.
+    pub failed_checkpoints: usize,
     pub checkpoint_interval: Option<Period>,
     pub checkpoint_directory: Option<String>,
     /// Whether its checkpoints are there after it has been cancelled.
     pub retains_checkpoints: bool,
+    pub has_unaligned_checkpoints: bool,
+    pub has_changelog: bool,
     /// For how long its cluster may repeat an old answer, where that was asked.
     pub cache_time: SignedDuration,
 }
@@ -80,7 +88,16 @@ impl JobHealth {
         let since = recent.max(checkpoint.unwrap_or(recent));
         let tolerated = usize::from(checkpoint.is_some() || self.started_at < recent);
         let restarting = !self.failures.is_empty() && !self.running;
-        restarting || self.failures_after(since).count() > tolerated
+        restarting || self.failures_after(since).count() > tolerated || self.is_stalled(now)
+    }
+
+    /// Whether it runs, and its checkpoints keep failing.
+    pub fn is_stalled(&self, now: Timestamp) -> bool {
+        let last = self.completed.first().map_or(self.changed_at, |it| it.at.max(self.changed_at));
+        let limit = self.checkpoint_interval.map(|it| it.0.saturating_mul(3).max(STALL));
+        self.running
+            && self.failed_checkpoints >= 2
+            && limit.is_some_and(|limit| now.duration_since(last) > limit)
     }
 
     pub fn failures_after(&self, time: Timestamp) -> impl Iterator<Item = &Failure> {

@@ -1,7 +1,12 @@
 //! What the next attempt is to do, from the spec, a person's request and what is already used up.
 
+use k8s_openapi::jiff::Timestamp;
+
+use super::arrival::Arrival;
+use super::revert::Revert;
 use super::{
-    Code, Resource, Survey, accept, first_start, report, requests, resume, rewind, schedule,
+    Code, Resource, Survey, accept, first_start, rejected, report, requests, resume, rewind,
+    schedule,
 };
 use crate::api::{
     Finding, Line, OnFailure, Period, Purpose, RecoveryKind, RestoreFrom, Severity, Spec, Status,
@@ -20,6 +25,9 @@ pub struct Intent {
     pub inputs: Spec,
     /// Whether only `firstStart` asks for that, which leaves a failing job alone.
     pub only_if_down: bool,
+    /// Whether `to` was rolled back, and the version that runs stands in its place.
+    pub stays_rolled_back: bool,
+    pub revert: Option<Revert>,
 }
 
 /// What the survey found.
@@ -35,39 +43,40 @@ pub enum Condition {
 impl Intent {
     pub fn new(resource: &Resource, spec: &Spec) -> Self {
         let status = &resource.status;
-        let mut inputs = spec.clone();
-        let way_back = status.line.as_ref().and_then(|line| line.way_back()?.version.clone());
+        let (line, revert) = (status.line.as_ref(), Revert::wanted(resource));
+        let instead = rejected::instead(resource, line, spec).filter(|_| revert.is_none());
+        let stays_rolled_back = instead.is_some();
+        let mut inputs = instead.unwrap_or_else(|| spec.clone());
         // The newest snapshot rewinds nothing, and so is never used up.
         let is_due = |restore: &RestoreFrom| match restore.latest {
             true => status.suspended_at.is_none() || status.line.iter().any(Line::is_emptied),
             false => status.spent_restore_from.as_ref() != Some(restore),
         };
         let mut only_if_down = false;
-        let purpose = match (requests::pending(resource).map(|request| request.verb), way_back) {
+        let purpose = match (requests::pending(resource).map(|request| request.verb), &revert) {
+            (_, Some(revert)) => {
+                inputs = revert.inputs(spec, status);
+                Purpose::Revert
+            }
             (Some(Verb::Savepoint), _) => {
                 inputs.restore_from = None;
                 Purpose::Savepoint
-            }
-            (Some(Verb::Rollback), Some(previous)) => {
-                inputs = Spec { to: previous, dry_run: false, suspend: false, ..inputs };
-                // They lead to the version in `to`.
-                inputs.move_state.clear();
-                inputs.restore_from = Some(RestoreFrom::latest());
-                Purpose::Revert
             }
             (None, _) if schedule::is_due(resource) => {
                 inputs.restore_from = None;
                 Purpose::Savepoint
             }
             _ if spec.suspend => {
-                inputs =
-                    Spec { restore_from: None, ..resume::with_running_version(resource, spec) };
+                inputs = Spec {
+                    restore_from: None,
+                    ..resume::with_running_version(resource, line, spec)
+                };
                 Purpose::Suspend
             }
             _ if spec.restore_from.as_ref().is_some_and(is_due) => Purpose::Restore,
             _ if let Some(savepoint) = &status.suspended_at => {
                 if status.resumes_previous == Some(resource.generation) {
-                    inputs = resume::with_running_version(resource, spec);
+                    inputs = resume::with_running_version(resource, line, spec);
                 }
                 inputs.restore_from = Some(RestoreFrom::at(&savepoint.path));
                 Purpose::Resume
@@ -78,11 +87,24 @@ impl Intent {
                 if only_if_down { Purpose::Restore } else { Purpose::Upgrade }
             }
         };
-        Self { purpose, inputs, only_if_down }
+        Self { purpose, inputs, only_if_down, stays_rolled_back, revert }
     }
 
     /// Becomes what the job's past allows.
-    pub fn heed(&mut self, line: &Line, site: &str, job: Condition, survey: &Survey) {
+    pub fn heed(
+        &mut self,
+        status: &Status,
+        arrival: &mut Arrival,
+        survey: &Survey,
+        now: Timestamp,
+    ) {
+        if let (Some(revert), Ok(job), Condition::Healthy) =
+            (&self.revert, &survey.sighting.job, arrival.job)
+            && revert.distrusts(job, status, now)
+        {
+            arrival.job = Condition::Failing;
+        }
+        let (Some(line), site, job) = (&status.line, &arrival.site, arrival.job) else { return };
         let is_rewound = rewind::is_done(&self.inputs, line);
         let Some(restore) = &mut self.inputs.restore_from else { return };
         restore.rewind &= job == Condition::Healthy && !is_rewound;
@@ -136,6 +158,7 @@ impl Intent {
             self.inputs.on_failure = OnFailure::Hold;
         }
         if !matches!(self.purpose, Purpose::Restore | Purpose::FirstStart)
+            && !self.revert.iter().any(Revert::is_dry_run)
             && spec.restore_from.as_ref().is_none_or(|it| !it.latest)
         {
             // Left in Git, it must not rewind the job on some later day when that is down.
@@ -149,15 +172,16 @@ impl Intent {
         }
     }
 
-    pub fn drop_used_up_consents(&mut self, status: &mut Status) {
+    pub fn drop_used_up_consents(&mut self, spec: &Spec, status: &mut Status) {
         status.findings.extend(accept::sift(&mut self.inputs.accept, status.line.as_ref()));
         status
             .findings
             .extend(accept::sift_moves(&mut self.inputs.move_state, status.line.as_ref()));
         let waivers = &mut self.inputs.drop_state;
-        status.spent_drop_state.retain(|used| waivers.contains(used));
-        waivers.retain(|waiver| !status.spent_drop_state.contains(waiver));
-        status.findings.extend(status.spent_drop_state.iter().map(|waiver| {
+        // The inputs may lack entries that are still in Git.
+        status.spent_drop_state.retain(|used| spec.drop_state.contains(used));
+        let spent = waivers.extract_if(.., |waiver| status.spent_drop_state.contains(waiver));
+        status.findings.extend(spent.map(|waiver| {
             let message = format!(
                 "The dropState entry for {:?} was used up by an earlier upgrade and covers nothing.",
                 waiver.operator

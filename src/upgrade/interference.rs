@@ -85,8 +85,8 @@ pub fn check_again(t: Transition, Finding { code, message, .. }: Finding) -> Dec
 }
 
 pub fn let_go(mut t: Transition) -> Decision {
-    let is_untouched =
-        report::phase(&t.attempt) == Phase::Checking || matches!(t.attempt.step, Step::Stop(_));
+    let is_untouched = report::phase(&t.attempt) == Phase::Checking
+        || matches!(t.attempt.step, Step::Stop(_) | Step::Cutover);
     let may_repeat = is_untouched && comes_again(&t.attempt);
     if let Some(restart) = t.status.findings.pop_if(|it| may_repeat && it.is(Code::TargetRestarted))
     {

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::line::is_same_place;
-use super::{Code, Fault, Intent, Newest, Resource, Survey, accept, follow, is_moved, site};
+use super::{
+    Code, Fault, Intent, Newest, Resource, Survey, accept, follow, is_moved, secure, site,
+};
 use crate::api::{Finding, Line, Period, Phase, Purpose, RestoreFrom, Run, SnapshotRef, Status};
 
 /// Added to two checkpoint intervals, within which a living job would write the next one.
@@ -30,7 +32,8 @@ impl Line {
         let worked =
             |it: &SnapshotRef| self.writer_of(it).is_some_and(|index| self.runs[index].worked());
         found.retain(|it| !is_moved(&it.path) || (self.names(it) && worked(it)));
-        // Some stores tell the time in seconds. Of two checkpoints, the longer name is the later.
+        secure::date_copies(&mut found);
+        // Some stores tell the time in seconds, so the names of checkpoints have a say.
         found.sort_by_cached_key(|it| {
             let is_final = |run: &Run| {
                 run.final_savepoint().is_some_and(|own| is_same_place(&own.path, &it.path))
@@ -39,6 +42,7 @@ impl Line {
             std::cmp::Reverse((
                 it.taken_at.as_ref().map(|at| at.0),
                 rank,
+                (secure::number(&it.path), secure::is_copy(&it.path)),
                 it.path.len(),
                 it.path.clone(),
             ))

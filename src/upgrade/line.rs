@@ -173,6 +173,9 @@ impl Line {
             };
             worked.extend((is_needed && run.worked()).then(|| version.clone()));
             run.version = is_needed.then_some(version);
+            if !is_needed {
+                run.undo = Default::default();
+            }
         }
     }
 }
@@ -187,6 +190,7 @@ impl Run {
             version: None,
             images: Default::default(),
             reverted: false,
+            undo: Default::default(),
             origin,
             loss: None,
             started_at: MicroTime(started_at),

@@ -10,11 +10,14 @@ mod approval;
 mod arrival;
 mod assess;
 mod begin;
+mod cancel;
 mod check;
 mod choices;
 mod claim;
 mod code;
 mod confirm;
+mod cutover;
+mod downtime;
 mod ending;
 mod fault;
 mod first_start;
@@ -24,28 +27,37 @@ mod ids;
 mod intent;
 mod interference;
 mod latest;
+mod launch;
 mod line;
 #[cfg(test)]
 mod model;
 mod moves;
 mod observation;
 mod overflow;
+mod preview;
+mod probation;
 mod queue;
+mod rejected;
 mod report;
 mod requests;
 mod resume;
+mod revert;
 mod rewind;
 mod rollback;
+mod route;
 mod schedule;
 mod search;
+mod secure;
 mod settings;
 mod standby;
 mod start;
 pub mod steps;
 mod stop;
+mod take_back;
 #[cfg(test)]
 mod tests;
 mod transition;
+mod undo;
 mod verify;
 mod versions;
 mod watch;
@@ -64,6 +76,7 @@ pub use begin::{PENDING_POLL, line_to_search, records_directory};
 pub use check::may_check_a_checkpoint;
 pub use claim::{merge, planned_run, relocate};
 pub use code::Code;
+pub use cutover::checkpoint_trigger_id;
 pub use fault::{Fault, FaultKind};
 pub use first_start::Stray;
 pub use follow::site;
@@ -76,13 +89,18 @@ pub use moves::{Moved, is_moved, moved_directory, plan_moves};
 pub use observation::*;
 pub use overflow::restore_omitted;
 pub use queue::Queue;
+pub use rejected::wanted;
 pub use report::{health, mask_status, mirror};
 pub use schedule::{expired_savepoints, next_savepoint};
 pub use search::{Listed, Search};
+pub use secure::copy_directories;
 pub use stop::{ReadResult, StopQuestion};
+pub use take_back::is_watching;
 pub use watch::{Look, Outlook, watch};
 
-use crate::api::{Attempt, Phase, Plan, Purpose, Request, STATUS_VERSION, Spec, Status, Step};
+use crate::api::{
+    Attempt, Line, Phase, Plan, Purpose, Request, STATUS_VERSION, Spec, Status, Step,
+};
 use intent::Intent;
 use transition::Transition;
 
@@ -120,6 +138,8 @@ pub enum Question<'a> {
         inputs: Box<Spec>,
         may_be_down: bool,
     },
+    /// Which versions the job has run.
+    Recall(&'a Spec, &'a Line),
     Step(&'a Attempt),
     Clearance(&'a Spec, &'a Plan),
 }
@@ -146,7 +166,11 @@ impl Decision {
             None => self.wait == Some(Duration::ZERO),
             Some(effect) => *effect == Effect::SaveLine,
         };
-        is_at_once && matches!(step, Some(Step::Verify(_) | Step::ExtendLine | Step::Start(_)))
+        is_at_once
+            && matches!(
+                step,
+                Some(Step::FindLatest | Step::Verify(_) | Step::ExtendLine | Step::Start(_))
+            )
     }
 }
 
@@ -161,6 +185,10 @@ pub enum Effect {
     Probe,
     /// Begin to write the moved snapshot.
     Move,
+    /// Begin to copy a checkpoint of the job that was found.
+    Secure {
+        checkpoint: String,
+    },
     TrialSavepoint,
     /// Start the new version's pods, which wait for a savepoint.
     StartStandby,
@@ -168,6 +196,8 @@ pub enum Effect {
     /// Write the status's line as the next revision, unless there is one.
     SaveLine,
     Stop,
+    /// Ask the job that was found for the checkpoint that it hands over.
+    LastCheckpoint,
     /// Leave the stopped job nothing to run on, and keep its JobManager.
     FenceTaskManagers,
     /// Take away whatever could bring the ended job back.
@@ -193,6 +223,7 @@ pub enum Effect {
 
 pub fn question(resource: &Resource) -> Question<'_> {
     match (&resource.status.attempt, &resource.spec) {
+        _ if preview::has_ended(&resource.status) => Question::Nothing,
         _ if requests::answer_at_once(resource, resource.attended_since).is_some() => {
             Question::Nothing
         }
@@ -200,6 +231,11 @@ pub fn question(resource: &Resource) -> Question<'_> {
             Step::ClaimLine | Step::ExtendLine | Step::CleanUp(_) => Question::Nothing,
             _ => Question::Step(attempt),
         },
+        (None, Ok(spec))
+            if let (Some(_), Some(line)) = (route::to_recall(resource), &resource.status.line) =>
+        {
+            Question::Recall(spec, line)
+        }
         (None, Ok(spec)) if let Some(plan) = approval::waiting(resource) => {
             Question::Clearance(spec, plan)
         }
@@ -219,6 +255,7 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
     // The result of an effect comes first, as it is told only once.
     let is_result = matches!(observation, Done(_) | Failed(..) | LineMoved(_));
     let mut decision = match (&resource.status.attempt, is_result) {
+        (_, false) if preview::has_ended(&resource.status) => preview::close(resource),
         (_, false) if let Some(decision) = requests::answer_at_once(resource, now) => decision,
         (Some(attempt), _) => {
             step(Transition::resume(resource, attempt, &observation, now), observation)
@@ -234,13 +271,19 @@ pub fn decide(resource: &Resource, observation: Observation, now: Timestamp) -> 
     };
     decision.status.version = STATUS_VERSION;
     resume::follow_up(resource, &mut decision, now);
+    take_back::follow_up(resource, &mut decision, now);
+    if preview::has_ended(&decision.status) {
+        decision.wait = Some(Duration::ZERO);
+    }
     mirror(&mut decision.status);
     versions::show(resource, &mut decision.status);
     decision
 }
 
 fn between_attempts(resource: &Resource, observation: Observation, now: Timestamp) -> Decision {
-    if let Some(plan) = approval::waiting(resource) {
+    if let Some(request) = route::to_recall(resource) {
+        route::recalled(resource, request, observation)
+    } else if let Some(plan) = approval::waiting(resource) {
         approval::decide(resource, plan, observation, now)
     } else if wants_attempt(resource) {
         begin::decide(resource, observation, now)
@@ -263,13 +306,15 @@ fn step(t: Transition, observation: Observation) -> Decision {
             Step::Fetch
             | Step::Identify
             | Step::Trial
+            | Step::Secure
             | Step::Gate
             | Step::TrialMove
             | Step::Standby,
             observation,
         ) => check::decide(t, observation),
         (Step::Stop(progress), observation) => stop::decide(t, progress, observation),
-        (Step::CancelFailing, observation) => rollback::cancel_failing(t, observation),
+        (Step::Cutover, observation) => cutover::decide(t, observation),
+        (Step::CancelFailing | Step::AwaitHistory, observation) => cancel::decide(t, observation),
         (Step::Fence(requests), observation) => stop::fence(t, requests, observation),
         (Step::FindLatest, observation) => verify::find_latest(t, observation),
         (Step::Verify(progress), observation) => verify::decide(t, progress, observation),
@@ -284,14 +329,16 @@ pub fn holds_job(status: &Status) -> bool {
     status.attempt.as_ref().is_some_and(|attempt| report::phase(attempt) != Phase::Checking)
 }
 
-/// Whether the attempt has pods of its own, which nothing but its end takes away.
-pub fn holds_pods(status: &Status) -> bool {
-    status.attempt.as_ref().is_some_and(|attempt| attempt.standby_job_id.is_some())
+/// That, or a rollback is owed, or the attempt has pods that nothing but its end takes away.
+pub fn must_stay(status: &Status) -> bool {
+    holds_job(status)
+        || take_back::due(status).is_some()
+        || status.attempt.as_ref().is_some_and(|attempt| attempt.standby_job_id.is_some())
 }
 
 fn wants_attempt(resource: &Resource) -> bool {
     let is_done = resource.status.observed_generation == resource.generation
         && resource.status.phase.is_some_and(Phase::is_final);
     (!is_done || requests::pending(resource).is_some() || schedule::is_due(resource))
-        && !resource.deleting
+        && (!resource.deleting || take_back::due(&resource.status).is_some())
 }

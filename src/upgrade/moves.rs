@@ -17,14 +17,14 @@ pub struct Moved {
 }
 
 pub fn wishes(attempt: &Attempt) -> Wishes<'_> {
+    let goes_back = attempt.purpose == Purpose::Revert;
+    let has_none =
+        attempt.purpose == Purpose::FirstStart || (goes_back && !attempt.reverting.undoes);
     Wishes {
-        entries: if attempt.purpose == Purpose::FirstStart {
-            &[]
-        } else {
-            &attempt.inputs.move_state
-        },
+        entries: if has_none { &[] } else { &attempt.inputs.move_state },
         matching: attempt.inputs.match_state,
-        spares_claimed: attempt.purpose == Purpose::Revert,
+        goes_back,
+        stale: &attempt.stale,
     }
 }
 

@@ -4,8 +4,8 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{Effect, Fault, JobHealth, Moved};
 use crate::api::{
-    Bound, Cluster, Finding, ImageDigests, JobSettings, Line, MoveStatus, Period, Plan,
-    SavepointFormat, SnapshotRef,
+    Bound, Capabilities, Cluster, Cutover, Finding, ImageDigests, JobSettings, Line, MoveStatus,
+    Period, Plan, Run, SavepointFormat, SnapshotRef, Undo,
 };
 use crate::policy::Clearance;
 
@@ -23,6 +23,8 @@ pub enum Observation {
     /// It is not this resource's turn.
     Queued,
     Survey(Box<Survey>),
+    /// The runs with a version in the line's earlier files, the newest first.
+    Runs(Vec<Run>),
     /// The fetch, probe or move that the step needs has no result.
     Work(Work),
     Fetched(Box<Fetched>),
@@ -43,6 +45,8 @@ pub enum Observation {
         fallback: Option<SnapshotRef>,
     },
     Stop(Box<StopView>),
+    Cutover(Box<CutoverView>),
+    Newest(Box<NewestView>),
     /// Whether nothing is left that could bring the ended job back.
     Fenced(bool),
     Latest(Option<SnapshotRef>),
@@ -128,6 +132,13 @@ impl Survey {
             bounds: Vec::new(),
             findings: Vec::new(),
         }
+    }
+
+    /// Whether the job's checkpoints are there after Savegate has ended it. Where only the pods go,
+    /// it is never cancelled, and HA keeps what it had.
+    pub fn keeps_checkpoints(&self, can: Capabilities) -> bool {
+        self.sighting.job.iter().all(|job| job.retains_checkpoints)
+            || (can.revives_jobs && self.high_availability)
     }
 }
 
@@ -238,6 +249,35 @@ impl StopView {
     }
 }
 
+/// A checkpoint that was asked for under a trigger ID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    Unknown,
+    InProgress,
+    /// With its ID.
+    Completed(i64),
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CutoverView {
+    pub trigger: Trigger,
+    /// How a stop would find the job, unless the checkpoint is in progress.
+    pub stop: Option<StopView>,
+    /// The job's newest sound checkpoint in the store, once the one that was asked for is complete.
+    pub newest: Option<SnapshotRef>,
+}
+
+/// The newest snapshot of a job that may replace it at any moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewestView {
+    pub snapshot: Option<SnapshotRef>,
+    /// How the copy of that one stands.
+    pub copy: Work,
+    /// Not asked before the gate.
+    pub job: JobView,
+}
+
 /// What a platform knows of the JobManager that it surveyed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobManager {
@@ -329,6 +369,10 @@ pub struct Assessment {
     /// Whether the savepoint that counts has to be canonical, and this trial is not.
     pub needs_canonical: bool,
     pub cancels: bool,
+    pub cutover: Cutover,
+    pub expected_downtime: Option<Period>,
+    /// What would give the new version's state back to the running one.
+    pub undo: Box<Undo>,
     pub images: ImageDigests,
     pub checkpoint_root: Option<String>,
     /// Of the version that runs.

@@ -8,8 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 use super::overflow;
 pub use crate::api::shorten;
 use crate::api::{
-    Attempt, Ending, Finding, Outcome, Phase, RecoveryKind, Role, Run, STATUS_VERSION, Starting,
-    Status, Step, Stopping, Trouble, Watch,
+    Attempt, Cutover, Ending, Finding, Outcome, Period, Phase, RecoveryKind, Role, Run,
+    STATUS_VERSION, Starting, Status, Step, Stopping, Trouble, Watch,
 };
 use crate::mask::Mask;
 
@@ -19,15 +19,16 @@ const HISTORY_LENGTH: usize = 10;
 pub const LONGEST_TEXT: usize = 4096;
 
 pub fn phase(attempt: &Attempt) -> Phase {
-    use Step::{ClaimLine, Fetch, Gate, Identify, Standby, Trial, TrialMove};
+    use Step::{ClaimLine, Fetch, Gate, Identify, Secure, Standby, Trial, TrialMove};
     match (&attempt.step, attempt.role) {
         (Step::CleanUp(_), _) => attempt.phases.last().map_or(Phase::Checking, |it| it.phase),
         (_, Role::Old) => Phase::RollingBack,
-        (Fetch | Identify | Trial | Gate | TrialMove | Standby | ClaimLine, _) => Phase::Checking,
-        (Step::Cancel(_), _) if attempt.may_roll_back() => Phase::RollingBack,
-        (Step::Stop(_) | Step::CancelFailing | Step::Fence(_) | Step::Cancel(_), _) => {
-            Phase::Stopping
+        (Fetch | Identify | Trial | Secure | Gate | TrialMove | Standby | ClaimLine, _) => {
+            Phase::Checking
         }
+        (Step::Cancel(_), _) if attempt.may_roll_back() => Phase::RollingBack,
+        (Step::Stop(_) | Step::Cutover | Step::Fence(_) | Step::Cancel(_), _) => Phase::Stopping,
+        (Step::CancelFailing | Step::AwaitHistory, _) => Phase::Stopping,
         (Step::FindLatest | Step::Verify(_) | Step::Move | Step::ExtendLine, _) => Phase::Verifying,
         (Step::Start(_), _) => Phase::Restoring,
         (Step::Confirm(_), _) => Phase::Confirming,
@@ -94,12 +95,11 @@ pub fn show_health(status: &mut Status, trouble: Option<Trouble>, now: Timestamp
     let ill = status.watch.as_ref().and_then(Watch::reason);
     let shown = status.conditions.first().map(|ready| &ready.reason);
     let is_due = |last: &&Outcome| {
-        let is_current = Some(last.phase) == status.phase && last.phase.shows_health();
-        is_current && shown != Some(ill.as_ref().unwrap_or(&last.reason))
+        last.phase.shows_health() && shown != Some(ill.as_ref().unwrap_or(&last.reason))
     };
-    if let Some(Outcome { phase, reason, message, .. }) =
-        status.history.last().filter(is_due).cloned()
-    {
+    // Dry runs of a rollback may have come since.
+    let last = status.history.iter().rfind(|it| Some(it.phase) == status.phase);
+    if let Some(Outcome { phase, reason, message, .. }) = last.filter(is_due).cloned() {
         announce(status, phase, &reason, &message, now);
     }
 }
@@ -131,6 +131,8 @@ pub struct Conclusion {
     pub started_at: MicroTime,
     pub previous_job_id: Option<String>,
     pub approvers: Vec<String>,
+    pub expected_downtime: Option<Period>,
+    pub cutover: Cutover,
 }
 
 impl Conclusion {
@@ -141,13 +143,16 @@ impl Conclusion {
             started_at: MicroTime(now),
             previous_job_id: status.job_id.clone(),
             approvers: Vec::new(),
+            expected_downtime: None,
+            cutover: Cutover::Savepoint,
         }
     }
 }
 
 /// Ends the attempt. An unhappy ending takes its reason from the first error.
 pub fn conclude(status: &mut Status, conclusion: Conclusion, now: Timestamp) {
-    let Conclusion { ending, started_at, previous_job_id, approvers } = conclusion;
+    let Conclusion { ending, started_at, previous_job_id, approvers, expected_downtime, cutover } =
+        conclusion;
     let Ending { phase, reason, summary, downtime } = ending;
     let mut errors = status.findings.iter().filter(|finding| finding.is_error());
     let (reason, message) = match errors.next() {
@@ -164,6 +169,7 @@ pub fn conclude(status: &mut Status, conclusion: Conclusion, now: Timestamp) {
     announce(status, phase, &reason, &message, now);
     status.attempt = None;
     status.plan.take_if(|_| phase.is_final());
+    status.route.take_if(|_| phase.is_final() && status.before_dry_run.is_none());
     status.history.push(Outcome {
         attempt: status.attempts,
         generation: status.observed_generation,
@@ -176,10 +182,16 @@ pub fn conclude(status: &mut Status, conclusion: Conclusion, now: Timestamp) {
         savepoint: status.savepoint.clone(),
         previous_job_id,
         downtime,
+        expected_downtime,
+        cutover,
         approvers,
     });
-    let excess = status.history.len().saturating_sub(HISTORY_LENGTH);
-    status.history.drain(..excess);
+    // The conditions are told anew from the ending that the status goes back to.
+    let standing = status.before_dry_run.as_ref().and_then(|it| it.phase);
+    let standing = status.history.iter().rposition(|it| Some(it.phase) == standing);
+    if status.history.len() > HISTORY_LENGTH {
+        status.history.remove(usize::from(standing == Some(0)));
+    }
 }
 
 /// Masks all that a status says in words. The versions in it stay, since they may be started.
@@ -191,7 +203,8 @@ pub fn mask_status(status: &mut Status, mask: &Mask) {
         Step::CleanUp(ending) => Some(&mut ending.summary),
         _ => None,
     });
-    let findings = status.findings.iter_mut();
+    let cause = status.take_back.iter_mut().flat_map(|it| &mut it.cause);
+    let findings = status.findings.iter_mut().chain(cause);
     let findings = findings.flat_map(|it| it.fix.iter_mut().chain([&mut it.message]));
     findings
         .chain(status.conditions.iter_mut().map(|it| &mut it.message))

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{
     Decision, Effect, Observation, Operation, Resource, Transition, Work, approval, derive_id,
-    schedule,
+    schedule, take_back,
 };
 use crate::api::{
     Answer, Attempt, Purpose, Request, Role, SnapshotRef, SnapshotRole, Status, Step, Verb,
@@ -22,7 +22,7 @@ pub fn pending(resource: &Resource) -> Option<&Request> {
 
 pub fn answer(resource: &Resource, status: &mut Status, error: Option<String>) {
     if let Some(request) = pending(resource) {
-        status.answer = Some(Answer { request: request.to_string(), error, savepoint: None });
+        status.answer = Some(Answer { request: request.to_string(), error, ..Answer::default() });
     }
 }
 
@@ -33,7 +33,11 @@ pub fn answer_at_once(resource: &Resource, now: Timestamp) -> Option<Decision> {
     let mut status = resource.status.clone();
     let target = resource.spec.as_ref().ok().map(|spec| &spec.target);
     let follows_target = status.job.as_ref().map(|job| &job.target) == target;
+    let is_taken_back = take_back::due(&status).is_some();
+    let has_no_way_back = request.version().is_none()
+        && status.line.as_ref().is_none_or(|it| it.way_back().is_none());
     let error = match (request.verb, &mut status.attempt) {
+        (_, None) if is_taken_back => Some("The release is being rolled back already."),
         (Verb::Abort, Some(attempt)) if attempt.id == request.token => abort(attempt).err(),
         (Verb::Abort, None) if status.plan.as_ref().is_some_and(|it| it.id == request.token) => {
             approval::abort(&mut status, now);
@@ -41,7 +45,7 @@ pub fn answer_at_once(resource: &Resource, now: Timestamp) -> Option<Decision> {
         }
         (Verb::Abort, _) => Some("That attempt is not under way."),
         (_, Some(_)) => Some("An attempt is under way. Wait for its end, or abort it."),
-        (Verb::Rollback, None) if status.line.as_ref().is_none_or(|it| it.way_back().is_none()) => {
+        (Verb::Rollback, None) if has_no_way_back || status.line.is_none() => {
             Some("No earlier version is known. Put the one that you want in `to`.")
         }
         (Verb::Rollback, None) if !follows_target => {
@@ -61,7 +65,9 @@ fn abort(attempt: &mut Attempt) -> Result<(), &'static str> {
     if attempt.purpose == Purpose::Savepoint {
         return Err("Flink cannot call a savepoint off.");
     }
-    let is_rolling_back = attempt.role == Role::Old || matches!(attempt.step, Step::Cancel(_));
+    let is_rolling_back = attempt.role == Role::Old
+        || attempt.reverting.automatic
+        || matches!(attempt.step, Step::Cancel(_));
     // One that gets no answer would otherwise never end.
     if is_rolling_back && attempt.silence.since.is_none() {
         return Err("The attempt is being rolled back already.");

@@ -9,8 +9,8 @@ use crate::api::{Finding, Line, OnFailure, Phase, Spec, Status, Version};
 use crate::gate;
 
 /// The spec, with the version that ran last in the place of `to`.
-pub fn with_running_version(resource: &Resource, spec: &Spec) -> Spec {
-    let running = match resource.status.line.as_ref().filter(|line| line.current().is_some()) {
+pub fn with_running_version(resource: &Resource, line: Option<&Line>, spec: &Spec) -> Spec {
+    let running = match line.filter(|line| line.current().is_some()) {
         // An empty version stands for the target's own values.
         Some(line) => follow::running_version(resource, line, spec).or(spec
             .target
@@ -44,7 +44,7 @@ pub fn follow_up(resource: &Resource, decision: &mut Decision, now: Timestamp) {
                 && is_still_stopped(status)
                 && !(spec.suspend || spec.dry_run || resource.deleting)
                 && spec.on_failure == OnFailure::Rollback
-                && with_running_version(resource, spec).to != spec.to
+                && with_running_version(resource, before.line.as_ref(), spec).to != spec.to
                 && !status.findings.iter().any(holds_for_any_version) =>
         {
             "The release is refused, so the version that was suspended resumes."

@@ -17,7 +17,21 @@ pub fn is_done(spec: &Spec, line: &Line) -> bool {
 
 /// The refusal that tells what would be replayed.
 pub fn needs_consent(path: &str, seen: &Examined) -> Finding {
+    let message = format!(
+        "The job is healthy, and would go back to {path}{}. It repeats all output since.{}",
+        time(seen),
+        places(seen)
+    );
+    Finding::error(Code::JobRewinds, message)
+}
+
+pub fn time(seen: &Examined) -> String {
     let time = seen.written_at.map(|at| format!(", of {}", at.strftime("%Y-%m-%dT%H:%M:%SZ")));
+    time.unwrap_or_default()
+}
+
+/// A sentence on where the sources are in the snapshot, if it tells.
+pub fn places(seen: &Examined) -> String {
     let positions = &seen.connectors.source_positions;
     let named = positions.iter().take(MOST_NAMED);
     let mut places =
@@ -26,12 +40,7 @@ pub fn needs_consent(path: &str, seen: &Examined) -> Finding {
     places.extend(more.map(|more| format!("and {more} more")));
     let places =
         (!places.is_empty()).then(|| format!(" It reads again from {}.", places.join(", ")));
-    let message = format!(
-        "The job is healthy, and would go back to {path}{}. It repeats all output since.{}",
-        time.unwrap_or_default(),
-        places.unwrap_or_default()
-    );
-    Finding::error(Code::JobRewinds, message)
+    places.unwrap_or_default()
 }
 
 /// The cancel may delete the job's checkpoints, so this savepoint is the way to undo the rewind.

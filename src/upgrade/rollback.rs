@@ -1,6 +1,7 @@
 //! What follows when a version does not work, and whether the way back is still open.
 
-use super::{Code, Decision, Effect, JobState, JobView, Observation, Transition, steps};
+use super::cancel::keep_cancelling;
+use super::{Code, Decision, JobState, JobView, Observation, Transition, steps, take_back};
 use crate::api::{Cancelling, Confirming, Finding, Role, SnapshotRef, Stage, Step};
 
 /// The version certainly never ran, so there is nothing to cancel.
@@ -32,31 +33,19 @@ pub fn give_up(mut t: Transition, progress: &Confirming, view: Option<&JobView>)
     {
         t.judge_started_run();
     }
+    take_back::note_failure(&mut t, view.and_then(|view| view.trouble.as_deref()));
     let situation = format!("{} (job {}) {state}.", t.subject(), t.attempt.job_id());
+    let is_ours = view.is_some_and(|it| it.state.is_active() || it.state == JobState::Failed);
     // Whoever stops a job wants it down, and one that finishes has committed all that it had.
     let has_finished = view.is_some_and(|view| view.state == JobState::Finished);
     match (checkpoint, t.attempt.may_roll_back() && !has_finished) {
         (None, true) => t.follow(vec![Step::Cancel(Cancelling::default())]),
+        (Some(_), true) if is_ours && take_back::is_possible(&t) => take_back::begin(t),
         (Some(checkpoint), true) => t.with(unsafe_to_go_back()).fail(&situation, Some(checkpoint)),
         (checkpoint, false) => {
             let snapshot = checkpoint.or(t.status.savepoint.clone());
             t.fail(&situation, snapshot)
         }
-    }
-}
-
-pub fn cancel_failing(mut t: Transition, observation: Observation) -> Decision {
-    let job_id = t.attempt.found_job_id().to_owned();
-    match observation {
-        Observation::Job(view) if !view.state.is_active() => {
-            let last = view.checkpoints.and_then(|checkpoints| checkpoints.completed);
-            t.edit_found_run(|run| {
-                run.ended = true;
-                last.iter().for_each(|checkpoint| run.saw_checkpoint(checkpoint));
-            });
-            t.advance()
-        }
-        other => keep_cancelling(t, job_id, other),
     }
 }
 
@@ -73,6 +62,9 @@ pub fn cancel(mut t: Transition, mut progress: Cancelling, observation: Observat
                 && !t.line().is_emptied()
                 && let Some(checkpoint) = note_checkpoint(&mut t, &view) =>
         {
+            if take_back::is_possible(&t) {
+                return take_back::begin(t);
+            }
             let situation =
                 format!("{} (job {}) was left running.", t.subject(), t.attempt.job_id());
             t.with(unsafe_to_go_back()).fail(&situation, Some(checkpoint))
@@ -93,19 +85,6 @@ pub fn cancel(mut t: Transition, mut progress: Cancelling, observation: Observat
     }
 }
 
-fn keep_cancelling(t: Transition, job_id: String, observation: Observation) -> Decision {
-    match observation {
-        Observation::Job(_) if t.is_overdue() => {
-            let situation = format!("Job {job_id} has not ended, so nothing else was started.");
-            let savepoint = t.status.savepoint.clone();
-            t.with_timeout(None, None).fail(&situation, savepoint)
-        }
-        Observation::Job(_) => t.perform(Effect::Cancel { job_id }),
-        Observation::Failed(_, fault) => t.held_up(&fault.finding),
-        other => t.keep_trying(&other.into_trouble()),
-    }
-}
-
 fn ended(mut t: Transition, view: JobView) -> Decision {
     let checkpoint = note_checkpoint(&mut t, &view);
     note_end(&mut t, &view);
@@ -117,6 +96,7 @@ fn ended(mut t: Transition, view: JobView) -> Decision {
         _ if !t.attempt.may_roll_back() => t.fail_stopped(),
         // Its checkpoints do not hold the state, so they are not offered as the way on.
         _ if started_empty && has_checkpointed => t.with(unsafe_to_go_back()).fail_stopped(),
+        Some(_) if take_back::is_possible(&t) => take_back::begin(t),
         Some(checkpoint) => {
             let situation = format!("The new version (job {}) is down.", t.attempt.job_id());
             t.with(unsafe_to_go_back()).fail(&situation, Some(checkpoint))

@@ -1,12 +1,13 @@
 //! The list of an attempt's steps, made once from its purpose and what its platform can do.
 
-use crate::api::{Attempt, Capabilities, Purpose, StandbyMode, Step};
+use crate::api::{Attempt, Capabilities, Cutover, Purpose, StandbyMode, Step};
 
 pub fn for_attempt(attempt: &Attempt) -> Vec<Step> {
     let (can, has_job) = (attempt.can(), attempt.old_job_id.is_some());
     let mut steps = match attempt.purpose {
         Purpose::Savepoint => return vec![Step::Trial, Step::Gate],
         Purpose::Adopt => return vec![Step::Fetch, Step::Identify],
+        _ if attempt.needs_a_copy() => vec![Step::Fetch, Step::Secure, Step::Gate],
         _ if attempt.is_restore() => vec![Step::Fetch, Step::Gate],
         _ => vec![Step::Fetch, Step::Trial, Step::Gate],
     };
@@ -15,7 +16,7 @@ pub fn for_attempt(attempt: &Attempt) -> Vec<Step> {
     }
     let wants_standby = attempt.inputs.standby == StandbyMode::Auto
         && attempt.purpose != Purpose::Suspend
-        && !attempt.is_restore();
+        && (!attempt.is_restore() || (attempt.purpose == Purpose::Revert && has_job));
     // The gate is passed again, since a window may have closed while the pods started.
     if can.standby && wants_standby {
         steps.extend([Step::Standby, Step::Gate]);
@@ -36,6 +37,22 @@ pub fn for_attempt(attempt: &Attempt) -> Vec<Step> {
         steps.extend(start());
     }
     steps
+}
+
+/// Puts the steps of that kind of cutover in the place of the other's, as the gate has chosen.
+pub fn end_by(cutover: Cutover, steps: &mut Vec<Step>) {
+    let Some(end) = steps.iter().position(|it| matches!(it, Step::Stop(_) | Step::Cutover)) else {
+        return;
+    };
+    let rest = steps.split_off(end).into_iter().skip(1);
+    steps.extend(match cutover {
+        Cutover::Savepoint => vec![Step::Stop(Default::default())],
+        Cutover::Checkpoint => vec![Step::Cutover, Step::CancelFailing],
+    });
+    for step in rest.filter(|it| !matches!(it, Step::CancelFailing | Step::FindLatest)) {
+        let is_due = cutover == Cutover::Checkpoint && matches!(step, Step::Verify(_));
+        steps.extend(is_due.then_some(Step::FindLatest).into_iter().chain([step]));
+    }
 }
 
 /// To start a version from the attempt's savepoint once more, or the old one in its place.

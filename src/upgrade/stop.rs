@@ -16,7 +16,7 @@ use crate::api::{
 };
 
 /// How long a JobManager that has just taken over gets to recover the job.
-const RECOVERY_TIME: Period = Period::seconds(10);
+pub const RECOVERY_TIME: Period = Period::seconds(10);
 /// Most stops of a small job are over by then, and never have their result asked for.
 const QUIET_TIME: SignedDuration = SignedDuration::from_secs(3);
 /// How long a job whose savepoint is complete gets to finish.
@@ -248,15 +248,18 @@ fn ended(mut t: Transition, mut progress: Stopping, view: StopView) -> Decision 
 
 fn stopped(t: &mut Transition, path: String) {
     let savepoint = SnapshotRef::at(path, Some(t.attempt.step_started_at.clone()));
+    t.edit_found_run(|run| run.add_snapshot(&savepoint, SnapshotRole::Final, false));
+    note_end(t);
+    t.status.savepoint = Some(savepoint);
+}
+
+/// The found job has handed its state over, and so is the way back.
+pub fn note_end(t: &mut Transition) {
     // Where the platform keeps the old version, an empty one stands for its own values.
     let known = t.line().last_known().and_then(|run| run.version.clone());
     let kept = t.attempt.can().has_spec.then(|| known.unwrap_or_default());
     let version = t.attempt.previous.clone().or(kept);
-    t.edit_found_run(|run| {
-        run.add_snapshot(&savepoint, SnapshotRole::Final, false);
-        (run.ended, run.version) = (true, version.or(run.version.take()));
-    });
-    t.status.savepoint = Some(savepoint);
+    t.edit_found_run(|run| (run.ended, run.version) = (true, version.or(run.version.take())));
 }
 
 pub fn fence(mut t: Transition, mut requests: Requests, observation: Observation) -> Decision {

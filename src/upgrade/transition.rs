@@ -6,10 +6,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Code, Decision, Effect, FaultKind, Observation, Resource, Work, accept, claim, report,
+    Code, Decision, Effect, FaultKind, Observation, Resource, Work, accept, claim, report, revert,
 };
 use crate::api::{
-    Attempt, Finding, Line, Period, PhaseStart, Requests, Role, Run, Silence, Status, Step,
+    Attempt, Finding, Line, Period, Phase, PhaseStart, Requests, Role, Run, Silence, Status, Step,
 };
 
 const NO_STATE: &str = "no state";
@@ -49,9 +49,9 @@ impl<'a> Transition<'a> {
     }
 
     pub fn limit(&self) -> Period {
-        use Step::{Cancel, CancelFailing, Confirm, Fence, Start};
+        use Step::{AwaitHistory, Cancel, CancelFailing, Confirm, Fence, Start};
         match self.attempt.step {
-            CancelFailing | Fence(_) | Start(_) | Confirm(_) | Cancel(_) => {
+            CancelFailing | AwaitHistory | Fence(_) | Start(_) | Confirm(_) | Cancel(_) => {
                 self.attempt.inputs.confirm.timeout
             }
             _ => self.attempt.inputs.savepoint.timeout,
@@ -182,7 +182,7 @@ impl<'a> Transition<'a> {
 
     /// Stays in the step, and says what it is doing.
     pub fn wait(self) -> Decision {
-        let reason = format!("{:?}", report::phase(&self.attempt));
+        let reason = format!("{:?}", self.shown_phase());
         let message = self.activity();
         self.announce(&reason, &message).poll()
     }
@@ -238,8 +238,20 @@ impl<'a> Transition<'a> {
         if self.attempt.phases.last().is_none_or(|last| last.phase != phase) {
             self.attempt.phases.push(PhaseStart { phase, at: MicroTime(self.now) });
         }
-        report::announce(&mut self.status, phase, reason, message, self.now);
+        let (phase, mut message) = (self.shown_phase(), message.to_owned());
+        let findings = self.status.findings.iter_mut().filter(|it| !it.is(Code::DecisionNeeded));
+        let texts = findings.flat_map(|it| it.fix.iter_mut().chain([&mut it.message]));
+        texts.chain([&mut message]).for_each(|text| revert::name_versions(&self.attempt, text));
+        report::announce(&mut self.status, phase, reason, &message, self.now);
         self
+    }
+
+    fn shown_phase(&self) -> Phase {
+        if self.attempt.reverting.automatic {
+            Phase::RollingBack
+        } else {
+            report::phase(&self.attempt)
+        }
     }
 
     /// Looks often while a step is young, since the job may be down, and rarely once it is old.
@@ -253,11 +265,14 @@ impl<'a> Transition<'a> {
             Step::Fence(_) if !self.attempt.uses_standby() => Duration::from_millis(250),
             Step::Confirm(_) => Duration::from_millis(250),
             // A platform with a spec is asked through Kubernetes too.
-            Step::Stop(_) if !self.attempt.can().has_spec => Duration::from_millis(5),
+            Step::Stop(_) | Step::CancelFailing if !self.attempt.can().has_spec => {
+                Duration::from_millis(5)
+            }
             _ => Duration::from_millis(20),
         };
         // Half of the last pause of a stop is added to the downtime.
-        let share = if matches!(self.attempt.step, Step::Stop(_)) { 50 } else { 10 };
+        let share =
+            if matches!(self.attempt.step, Step::Stop(_) | Step::Cutover) { 50 } else { 10 };
         (age / share).clamp(least, Duration::from_secs(2))
     }
 
@@ -267,11 +282,14 @@ impl<'a> Transition<'a> {
             Step::Fetch => "Fetching the versions.".to_owned(),
             Step::Identify => "Comparing the version with the running job.".to_owned(),
             Step::Trial => "Taking a trial savepoint.".to_owned(),
+            Step::Secure => "Copying the job's newest checkpoint.".to_owned(),
             Step::Gate if self.status.savepoint.is_none() => format!("Checking {version}."),
             Step::Gate => format!("Checking {version} against {}.", self.savepoint_path()),
             Step::Standby => "Starting the new version's pods beside the job.".to_owned(),
             Step::ClaimLine | Step::ExtendLine => "Writing the job's line.".to_owned(),
             Step::Stop(_) => "Stopping the job with a savepoint.".to_owned(),
+            Step::Cutover => "Taking the checkpoint to hand over.".to_owned(),
+            Step::AwaitHistory => "Waiting for Flink to show the job's last checkpoint.".to_owned(),
             Step::Fence(_) => "Waiting for the ended job's pods to go.".to_owned(),
             Step::FindLatest => "Looking for the job's newest snapshot.".to_owned(),
             Step::Verify(_) => format!("Verifying {}.", self.savepoint_path()),
@@ -280,8 +298,8 @@ impl<'a> Transition<'a> {
                 format!("Moving the state of {}.", self.savepoint_path())
             }
             Step::Confirm(_) => format!("Waiting for {version} to restore, run and checkpoint."),
-            Step::CancelFailing if self.attempt.rewinds() => "Cancelling the job.".to_owned(),
-            Step::CancelFailing | Step::Cancel(_) => "Cancelling the failing job.".to_owned(),
+            Step::CancelFailing => "Cancelling the job.".to_owned(),
+            Step::Cancel(_) => "Cancelling the failing job.".to_owned(),
             Step::CleanUp(_) => "Cleaning up.".to_owned(),
         }
     }

@@ -1,7 +1,7 @@
 //! Verifying the snapshot of a job that is down, and the one that is moved from it. No other step
 //! leads to a start.
 
-use super::{Assessment, Decision, Effect, Observation, Transition, Work, moves, rollback};
+use super::{Assessment, Decision, Effect, Observation, Transition, Work, moves, rollback, secure};
 use crate::api::{Period, Phase, Purpose, SnapshotRole, Step, Verifying};
 
 /// A shared disk can lag, and show a file as missing or cut short for a while.
@@ -14,7 +14,7 @@ pub fn find_latest(mut t: Transition, observation: Observation) -> Decision {
     };
     let Some(newest) = newest.or(t.status.savepoint.clone()) else { return t.advance() };
     let outdated = t.line().outdated(&newest);
-    t.status.savepoint = Some(newest);
+    secure::go_on_from(&mut t, newest);
     if t.is_refused_by(Vec::from_iter(outdated)) { t.fail_stopped() } else { t.advance() }
 }
 

@@ -4,7 +4,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::follow::{came_back, follow, site};
 use super::health::{Continuity, continuity};
-use super::{JobHealth, Resource, Sighting, report, schedule, versions};
+use super::{JobHealth, Resource, Sighting, probation, report, schedule, versions};
 use crate::api::{Line, Recovery, RecoveryKind, SnapshotRef, Status, TargetSpec, Trouble};
 
 /// A job that has run for this long has recovered, even without a checkpoint to show for it.
@@ -43,7 +43,13 @@ pub fn watch(
             (known.or(is_long.then_some(Trouble::JobUnreachable)), Outlook::Away)
         }
         Look::Seen(sighting, newest) => {
-            seen(&mut status, &site(&resource.uid, target), target, &sighting, newest, now)
+            let seen =
+                seen(&mut status, &site(&resource.uid, target), target, &sighting, newest, now);
+            resource
+                .spec
+                .iter()
+                .for_each(|spec| probation::judge(spec, &mut status, &sighting, now));
+            seen
         }
     };
     report::show_health(&mut status, trouble, now);

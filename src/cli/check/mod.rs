@@ -163,6 +163,7 @@ impl Check {
         findings
             .extend(upgrade::judge_offline(&moved.case(), &moved.moves.kept(&loaded.connectors)));
         upgrade::apply_accepts(&self.accept, &mut findings);
+        findings.extend(old.as_ref().and_then(|_| gate::reversibility(&moved, &findings)));
         (Outcome::new(gate::compare(&moved.case()), findings), moved.moves)
     }
 
@@ -176,7 +177,7 @@ impl Check {
     }
 
     fn wishes(&self) -> Wishes<'_> {
-        Wishes { entries: &self.move_state, matching: self.match_state, spares_claimed: false }
+        Wishes { entries: &self.move_state, matching: self.match_state, ..Wishes::default() }
     }
 
     fn new_version(&self) -> Version {

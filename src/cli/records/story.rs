@@ -127,7 +127,10 @@ fn attempt(it: &AttemptFacts) -> Vec<String> {
     {
         said.push(format!("Job {new} took the place of job {old}."));
     }
-    said.extend(it.downtime.map(|downtime| format!("The job was down for {downtime}.")));
+    let expected =
+        it.expected_downtime.map(|it| format!(", and {it} was expected")).unwrap_or_default();
+    said.extend(it.downtime.map(|downtime| format!("The job was down for {downtime}{expected}.")));
+    said.extend(it.cutover.map(|_| "Its state was handed over through a checkpoint.".to_owned()));
     said.extend(it.approvers.iter().map(|approver| format!("{approver} approved the plan.")));
     said.extend(
         it.move_state

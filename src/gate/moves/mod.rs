@@ -2,6 +2,7 @@
 //!
 //! The plan names operators by their IDs in the snapshot, as the manifest and all findings do.
 
+mod back;
 mod edits;
 mod entries;
 mod matching;
@@ -19,7 +20,7 @@ pub use view::Moved;
 use super::upgrade::{Owner, Upgrade, operators};
 use super::waivers::{self, covers};
 use super::{Case, Code, Description, Operator, connectors, meaning, stateless, words};
-use crate::api::{Finding, MatchState, Move, Severity};
+use crate::api::{Finding, MatchState, Move, Severity, Waiver};
 use crate::savepoint::{KeyedLayout, OperatorId, SavedOperator, Snapshot};
 
 /// What the manifest asks for, beside its waivers.
@@ -27,9 +28,11 @@ use crate::savepoint::{KeyedLayout, OperatorId, SavedOperator, Snapshot};
 pub struct Wishes<'a> {
     pub entries: &'a [Move],
     pub matching: MatchState,
-    /// Whether a waiver leaves an operator alone that the new version has. One that is left over
-    /// from another release must not empty it.
-    pub spares_claimed: bool,
+    /// Whether the new version ran before the one that wrote the snapshot, so that what it has no
+    /// use for can be taken out.
+    pub goes_back: bool,
+    /// States that a rollback left behind.
+    pub stale: &'a [Waiver],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -48,6 +51,9 @@ pub struct Moves {
     /// The new version's operators that the plan has found for a state.
     #[serde(skip)]
     matched: BTreeSet<OperatorId>,
+    /// Those that are dropped because nothing claims them.
+    #[serde(skip)]
+    heirless: BTreeSet<OperatorId>,
     #[serde(skip)]
     by_plan: bool,
     #[serde(skip)]
@@ -72,6 +78,15 @@ pub struct Rewrite {
     states: BTreeMap<String, StateRewrite>,
     /// For each of the new version's aggregates, its place among the old one's.
     aggregates: Option<Vec<usize>>,
+    /// Whether to leave out the states whose classes the new version lacks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    drops_unreadable: bool,
+    /// States to leave out, whatever the new version declares.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    stale: BTreeSet<String>,
+    /// All that the probe has left out.
+    #[serde(skip)]
+    dropped: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -88,6 +103,9 @@ pub struct Conversion {
     /// Why it cannot be done.
     pub error: Option<String>,
     pub renamed: BTreeMap<String, String>,
+    pub dropped: BTreeSet<String>,
+    /// Whether a number gets a wider type.
+    pub widens: bool,
     /// The serializers to write with, which only the rewriter reads.
     pub target: serde_json::Value,
 }
@@ -104,11 +122,16 @@ impl Rewrite {
             saved.keyed_states.contains_key(name) || !saved.operator_states.contains_key(name)
         };
         saved.keyed_layout.is_some()
-            && (self.rekey || self.all_states || self.states.keys().any(is_keyed))
+            && (self.rekey || self.all_states || self.named().any(is_keyed))
     }
 
     fn has_lists(&self, saved: &SavedOperator) -> bool {
-        saved.operator_states.keys().any(|name| self.all_states || self.states.contains_key(name))
+        let is_named = |name| self.named().any(|it| it == name);
+        saved.operator_states.keys().any(|name| self.all_states || is_named(name))
+    }
+
+    fn named(&self) -> impl Iterator<Item = &String> {
+        self.states.keys().chain(&self.dropped)
     }
 }
 
@@ -123,11 +146,15 @@ impl Moves {
         if wishes.matching == MatchState::ByPlan {
             matching::by_plan(&mut moves, upgrade, wishes.entries);
         }
+        if wishes.goes_back && case.new.description().is_some() {
+            back::take_out_additions(&mut moves, upgrade);
+        }
         moves.clear_targets(upgrade);
         parallelism::adjust(&mut moves, upgrade, wishes.entries);
         for (id, heir) in moves.handovers(upgrade) {
             let Some(owner) = upgrade.saved(id).map(|saved| upgrade.owner(saved)) else { continue };
             moves.prepare(upgrade, &owner, heir, wishes.entries);
+            back::leave_out(&mut moves, &owner, heir, wishes);
         }
         moves
     }
@@ -140,12 +167,17 @@ impl Moves {
         hex::encode(&Sha256::digest(serde_json::to_vec(self).unwrap_or_default())[..6])
     }
 
+    /// Whether a source's offsets are cut down, or given to another kind of source.
+    pub(super) fn changes_offsets(&self) -> bool {
+        !self.kafka_sources.is_empty()
+    }
+
     /// Whether it makes state that no version has read yet.
     pub fn makes_state(&self) -> bool {
         !self.rewrites.is_empty() || !self.kafka_sources.is_empty()
     }
 
-    /// Whether keyed state is to be rewritten, which works only on the canonical format.
+    /// Whether keyed state is to be rewritten, which is quickest in the canonical format.
     pub fn rewrites_keyed_state(&self, snapshot: &Snapshot) -> bool {
         self.keyed_rewrites(snapshot).next().is_some()
     }
@@ -172,7 +204,10 @@ impl Moves {
 
     /// Whether a probe that was told of the other plan has seen what this one would show it.
     pub fn reads_like(&self, other: &Self, snapshot: &Snapshot) -> bool {
-        let mut stateful = snapshot.operators.iter().filter(|saved| saved.has_state);
+        let mut stateful = snapshot
+            .operators
+            .iter()
+            .filter(|saved| saved.has_state && !self.heirless.contains(&saved.id));
         self.rewrites == other.rewrites
             && stateful.all(|saved| self.readable_as(saved.id) == other.readable_as(saved.id))
     }
@@ -198,7 +233,8 @@ impl Moves {
         let waiver = |id| upgrade.waivers.iter().find(|waiver| covers(waiver, id, None));
         for owner in upgrade.snapshot.operators.iter().map(|saved| upgrade.owner(saved)) {
             let id = owner.saved.id;
-            let is_spared = wishes.spares_claimed && !upgrade.heirs(id).is_empty();
+            // An entry that is left over from another release must not empty an operator.
+            let is_spared = wishes.goes_back && !upgrade.heirs(id).is_empty();
             if let Some(waiver) = waiver(id).filter(|_| owner.matters() && !is_spared) {
                 let what = format!("operator {}, with {}", owner.label(), owner.holdings());
                 self.findings

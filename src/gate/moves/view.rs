@@ -10,7 +10,10 @@ use super::{Moves, Wishes};
 use crate::api::{Finding, Waiver};
 use crate::gate::upgrade::operators;
 use crate::gate::waivers::covers;
-use crate::gate::{Case, Code, Description, Format, Operator, Report, connectors, judge};
+use crate::gate::{
+    Case, Code, Description, Format, Operator, Report, connectors, going_back,
+    has_canonical_format, judge,
+};
 use crate::savepoint::{OperatorId, SavedState, Snapshot, StateKind};
 
 /// What the new version would crash on, or not find, in a snapshot that a move has written.
@@ -27,6 +30,7 @@ const FAULTS_OF_A_MOVE: [Code; 8] = [
 
 pub struct Moved<'a> {
     pub moves: Moves,
+    goes_back: bool,
     unmoved: Case<'a>,
     snapshot: Cow<'a, Snapshot>,
     new: Cow<'a, Report>,
@@ -49,6 +53,7 @@ impl<'a> Moved<'a> {
             snapshot: Cow::Borrowed(unmoved.snapshot),
             new: Cow::Borrowed(unmoved.new),
             old: unmoved.old.map(Cow::Borrowed),
+            goes_back: wishes.goes_back,
             moves,
             unmoved,
         };
@@ -75,10 +80,12 @@ impl<'a> Moved<'a> {
     /// Whether the new version can take the moved snapshot over without loss. Errors come first.
     pub fn judge(&self) -> Vec<Finding> {
         let mut findings = self.moves.findings.clone();
-        if self.moves.lacks_canonical_format(self.unmoved.snapshot) {
-            let message = "Keyed state can be rewritten only in a canonical savepoint, which ForSt \
-                           and asynchronous state do not have.";
-            let fix = "Use a canonical savepoint, or leave `savepoint.format` at `Auto`.";
+        if self.moves.lacks_canonical_format(self.unmoved.snapshot)
+            && !has_canonical_format(&self.case())
+        {
+            let message = "Keyed state is rewritten into the canonical format, which ForSt and \
+                           asynchronous state do not have.";
+            let fix = "Keep the state as it is, and copy it into one of another name in your code.";
             findings.push(Finding::error(Code::MoveNeedsCanonical, message).with_fix(fix));
         }
         // Savegate would copy state for a job that may not read it.
@@ -91,6 +98,9 @@ impl<'a> Moved<'a> {
         // What follows from a wrong entry would only hide it.
         if !findings.iter().any(Finding::is_error) {
             findings.extend(judge(&self.case()));
+            if self.goes_back {
+                going_back::complete(&self.case(), &mut findings);
+            }
         }
         findings.sort_by_key(|finding| finding.severity);
         findings
@@ -108,6 +118,10 @@ impl<'a> Moved<'a> {
         for saved in &mut snapshot.operators {
             saved.max_parallelism =
                 *moves.max_parallelism.get(&saved.id).unwrap_or(&saved.max_parallelism);
+            for name in moves.rewrites.get(&saved.id).into_iter().flat_map(|it| &it.dropped) {
+                saved.keyed_states.remove(name);
+                saved.operator_states.remove(name);
+            }
             for (names, states) in renamed(saved.id)
                 .into_iter()
                 .cycle()
@@ -133,6 +147,7 @@ impl<'a> Moved<'a> {
                 operator.id = vacated(vacated(id));
             }
             if let Some((rewrite, heir)) = moves.rewrites.get(&id).zip(heirs.get(&id)) {
+                operator.declared.retain(|state| !rewrite.dropped.contains(&state.name));
                 renamed(id).inspect(|names| rename_states(operator, names));
                 if rewrite.rekey {
                     operator.readings.keys.code.clone_from(&heir.readings.keys.code);

@@ -3,6 +3,7 @@
 mod data;
 mod entries;
 mod formats;
+mod going_back;
 mod meaning;
 mod moves;
 mod operators;
@@ -30,6 +31,7 @@ fn function(uid: &str, states: &[(&str, StateKind)]) -> Operator {
         kind,
         value_type: "Long".into(),
         origin: Origin::StartUp,
+        needs_its_classes: false,
     };
     Operator {
         id: OperatorId::from_uid(uid),
@@ -90,6 +92,7 @@ struct Setup {
     format: Option<Format>,
     moves: Vec<Move>,
     matching: MatchState,
+    goes_back: bool,
 }
 
 impl Setup {
@@ -115,6 +118,7 @@ impl Setup {
             format: None,
             moves: Vec::new(),
             matching: MatchState::ById,
+            goes_back: false,
         }
     }
 
@@ -158,8 +162,12 @@ impl Setup {
     }
 
     fn moved<T>(&self, question: impl FnOnce(Moved) -> T) -> T {
-        let wishes =
-            Wishes { entries: &self.moves, matching: self.matching, spares_claimed: false };
+        let wishes = Wishes {
+            entries: &self.moves,
+            matching: self.matching,
+            goes_back: self.goes_back,
+            stale: &[],
+        };
         self.ask(|case| question(Moved::new(*case, wishes)))
     }
 

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, from_value, json};
 use super::*;
 
 impl Setup {
-    fn moving(mut self, mut entry: Json) -> Self {
+    pub(super) fn moving(mut self, mut entry: Json) -> Self {
         entry["reason"] = json!("a test");
         self.moves.push(from_value(entry).unwrap());
         self
@@ -87,11 +87,13 @@ fn a_dropped_operator_leaves_the_snapshot_though_its_id_stays() {
 }
 
 #[test]
-fn keyed_state_is_rewritten_only_in_the_canonical_format() {
+fn keyed_state_is_rewritten_unless_it_has_no_canonical_format() {
     let mut setup = Setup::new().moving(json!({"operator": "count", "rekey": true}));
     setup.new.vertices.iter_mut().for_each(|vertex| vertex.max_parallelism = Some(256));
     assert_eq!(setup.errors(), NONE);
     setup.snapshot.operators[1].keyed_layout = Some(KeyedLayout::Files);
+    assert_eq!(setup.errors(), NONE);
+    (setup.old_op(1).async_state, setup.new_op(1).async_state) = (true, true);
     setup.refusal("MoveNeedsCanonical");
 }
 

@@ -24,7 +24,7 @@ fn an_operator_that_is_waived_is_taken_out_even_if_its_id_stays() {
 #[test]
 fn a_way_back_is_not_emptied_by_a_waiver_of_another_release() {
     let setup = three().to(vec![source(), counter()]).waive("dedup", None).waive("count", None);
-    let wishes = Wishes { spares_claimed: true, ..Wishes::default() };
+    let wishes = Wishes { goes_back: true, ..Wishes::default() };
     let left = setup.ask(|case| Moved::new(*case, wishes).case().snapshot.operators.clone());
     assert_eq!(Vec::from_iter(left.iter().map(|it| it.id)), [source().id, counter().id]);
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::configuration::{self, Configuration};
 use super::edits;
 use super::resource::{Kind, OperatorResource};
-use crate::api::{Finding, Severity, Version};
+use crate::api::{Finding, SAVEPOINT_KEYS, Severity, Version};
 use crate::upgrade::Code;
 
 /// Savegate sets these for each start, so they stay as they are.
@@ -22,8 +22,6 @@ const QUIET_FIELDS: [&str; 3] =
 const QUIET_KEYS: [&str; 2] = ["job.autoscaler.", "kubernetes.operator."];
 /// Flink 2.3 takes either name.
 const CHECKPOINT_KEYS: [&str; 2] = ["execution.checkpointing.dir", "state.checkpoints.dir"];
-pub const SAVEPOINT_KEYS: [&str; 2] =
-    ["execution.checkpointing.savepoint-dir", "state.savepoints.dir"];
 /// The tool that applied the resource until now would delete it, and its job, once it leaves Git.
 const KEEP: [(&str, &str); 4] = [
     ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),

@@ -307,11 +307,15 @@ impl Platform for Apache {
         self.job(attempt, attempt.job_id()).await
     }
 
-    async fn cancel(&self, attempt: &Attempt, _: &str) -> Result<(), Fault> {
+    async fn cancel(&self, attempt: &Attempt, job_id: &str) -> Result<(), Fault> {
         let patch = |resource: &OperatorResource| {
             (!resource.is_cancelling(attempt)).then(|| resource.cancel_patch(attempt))
         };
-        self.client.patch_for(attempt, Expected::NoChange, patch).await
+        self.client.patch_for(attempt, Expected::NoChange, patch).await?;
+        if attempt.cancels_at_once(job_id) {
+            running::hasten_cancel(self.flink()?, job_id).await;
+        }
+        Ok(())
     }
 
     async fn observe_cancel(&self, attempt: &Attempt, job_id: &str) -> Result<JobView, Fault> {

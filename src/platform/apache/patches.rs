@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::resource::{Annotation, Kind, OperatorResource, RECORD_ANNOTATION, Revision};
 use super::{configuration, declared, edits};
-use crate::api::{Attempt, ImageDigests, Role, Version, minor_version};
+use crate::api::{Attempt, ImageDigests, RETENTION, RETENTION_MARK, Role, Version, minor_version};
 use crate::gate::{Change, Release};
 use crate::platform::{difference, images};
 
@@ -15,9 +15,13 @@ const CANCEL_KEY: &str = "kubernetes.operator.job.upgrade.last-state.job-cancel.
 pub const RESULT_STORE_KEY: &str = "application-result-store.storage-path";
 
 impl OperatorResource {
-    /// The spec without what Savegate set for the length of an attempt.
+    /// The spec without what Savegate set for the length of an attempt, or of a run.
     pub fn permanent_spec(&self) -> Value {
-        edits::undo(self.spec(), &self.record().temporary)
+        let mut spec = edits::undo(self.spec(), &self.record().temporary);
+        if configuration::of(&spec).contains_key(RETENTION_MARK) {
+            configuration::remove(&mut spec, &|key| [RETENTION.0, RETENTION_MARK].contains(&key));
+        }
+        spec
     }
 
     fn original_spec(&self) -> Value {
@@ -106,6 +110,10 @@ impl OperatorResource {
         if release.has(Change::ApplicationResults) {
             let fresh = format!("{}/results/{}", attempt.directory, attempt.job_id());
             configuration::set(&mut spec, RESULT_STORE_KEY, &fresh);
+        }
+        if attempt.retains_checkpoints() && !configuration::of(&spec).contains_key(RETENTION.0) {
+            configuration::set(&mut spec, RETENTION.0, RETENTION.1);
+            configuration::set(&mut spec, RETENTION_MARK, "true");
         }
         let record = Annotation {
             attempt: attempt.id.clone(),

@@ -2,7 +2,7 @@
 
 use super::resource::OperatorResource;
 use super::{Apache, configuration, declared, refusals};
-use crate::api::{Cluster, Finding, Spec};
+use crate::api::{Cluster, Finding, SAVEPOINT_KEYS, Spec};
 use crate::platform::{Platform, running};
 use crate::upgrade::{Code, Fault, FaultKind, Past, Search, Sighting, Survey};
 
@@ -59,7 +59,7 @@ impl Apache {
             findings.push(Finding::warning(Code::JobReplaced, message).with_fix(fix));
         }
         let own = configuration::of(resource.spec());
-        let directory = declared::SAVEPOINT_KEYS.iter().find_map(|key| own.get(*key)).cloned();
+        let directory = SAVEPOINT_KEYS.iter().find_map(|key| own.get(*key)).cloned();
         Ok(Survey {
             claim: format!("{:?} {}/{}", resource.kind, self.namespace, resource.name()),
             revision: Some(resource.revision()),

@@ -4,11 +4,12 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::client::Workloads;
+use super::stop::JobManagers;
 use super::workload::Workload;
 use super::{Application, Side, check_unedited, restart, standby};
 use crate::api::Attempt;
-use crate::platform::pod_progress;
 use crate::platform::pods::{self, Restarts};
+use crate::platform::{pod_progress, running};
 use crate::upgrade::{self, Checkpoints, Code, Fault, JobState, JobView};
 
 /// What the JobManager of the started job says, and how far it can be believed.
@@ -88,7 +89,24 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fa
     Ok(view)
 }
 
-/// A job counts as cancelled once it has no TaskManagers.
+/// Whether the found job can be cancelled over REST as well, so that it need not run on while its
+/// TaskManagers shut down. Only a JobManager that Savegate has started stays up after that.
+pub async fn may_cancel(
+    app: &Application,
+    workloads: &Workloads,
+    attempt: &Attempt,
+    job_id: &str,
+) -> Result<bool, Fault> {
+    let renderer = Side::JobManager.renderer(&attempt.cluster);
+    let is_ours =
+        renderer.start_of(&workloads.job_manager.previous(attempt)).is_some_and(|id| id == job_id);
+    Ok(is_ours
+        && attempt.cancels_at_once(job_id)
+        && !attempt.found_checkpoints.unretained
+        && !app.client.pods(&workloads.task_manager).await?.iter().any(pods::has_stop_hook))
+}
+
+/// A job counts as cancelled once it has no TaskManagers, or is about to lose them and has ended.
 pub async fn observe_cancel(
     app: &Application,
     attempt: &Attempt,
@@ -96,11 +114,24 @@ pub async fn observe_cancel(
 ) -> Result<JobView, Fault> {
     let (workloads, spared) =
         (app.load().await?, Some(attempt.job_id()).filter(|id| *id != job_id));
+    let cancelled = JobView { state: JobState::Cancelled, ..JobView::default() };
+    if workloads.task_manager.is_scaled_down()
+        && may_cancel(app, &workloads, attempt, job_id).await?
+    {
+        let state =
+            tokio::time::timeout(running::HASTY_DEADLINE, app.flink.job_state(job_id)).await;
+        if matches!(state, Ok(Ok(JobState::Cancelled))) {
+            return Ok(cancelled);
+        }
+    }
     if !restart::are_gone(app, &[&workloads.task_manager], spared).await? {
         return Ok(JobView::default());
     }
-    let cancelled = JobView { state: JobState::Cancelled, ..JobView::default() };
-    if spared.is_some() {
+    if spared.is_some() && attempt.needs_a_copy() {
+        let is_same = JobManagers::of(app, &workloads, attempt).await?.starts == 0;
+        let told = if is_same { app.flink.job(job_id).await?.checkpoints } else { None };
+        return Ok(JobView { checkpoints: told, ..cancelled });
+    } else if spared.is_some() {
         return Ok(cancelled);
     }
     let Account { answer, history, job_managers } = Account::of(app, &workloads, attempt).await?;

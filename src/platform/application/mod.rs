@@ -176,7 +176,8 @@ impl Platform for Application {
     }
 
     async fn fence_task_managers(&self, attempt: &Attempt) -> Result<(), Fault> {
-        self.cancel(attempt, attempt.found_job_id()).await
+        restart::fence_task_managers(self, &self.load().await?, attempt, Some(attempt.job_id()))
+            .await
     }
 
     async fn fence(&self, attempt: &Attempt) -> Result<(), Fault> {
@@ -233,7 +234,13 @@ impl Platform for Application {
     /// The JobManager stays for now, since it knows which checkpoints completed.
     async fn cancel(&self, attempt: &Attempt, job_id: &str) -> Result<(), Fault> {
         let spared = Some(attempt.job_id()).filter(|id| *id != job_id);
-        restart::fence_task_managers(self, &self.load().await?, attempt, spared).await
+        let workloads = self.load().await?;
+        let is_hasty = confirm::may_cancel(self, &workloads, attempt, job_id).await?;
+        restart::fence_task_managers(self, &workloads, attempt, spared).await?;
+        if is_hasty {
+            running::hasten_cancel(&self.flink, job_id).await;
+        }
+        Ok(())
     }
 
     async fn observe_cancel(&self, attempt: &Attempt, job_id: &str) -> Result<JobView, Fault> {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::command::{CLASS, CommandLine, JOB_ID, SAVEPOINT, UNCLAIMED, literal};
 use super::{Side, merge};
-use crate::api::Version;
+use crate::api::{RETENTION, RETENTION_MARK, Version};
 use crate::gate;
 use crate::upgrade::{Code, Fault};
 
@@ -40,6 +40,7 @@ pub struct Start<'a> {
     pub savepoint: Option<&'a str>,
     /// Where to put result stores that would otherwise stay at a fixed path.
     pub ha_directory: Option<&'a str>,
+    pub retains_checkpoints: bool,
 }
 
 /// Reads and writes the templates of one workload.
@@ -69,7 +70,10 @@ impl Renderer {
     pub fn plain(self, shape: &Shape) -> Result<Shape, Fault> {
         self.edited(shape, |line| {
             line.options.retain(|name, _| ![JOB_ID, SAVEPOINT, UNCLAIMED].contains(name));
-            line.unset(|key| is_managed(key) || steers_restore(key));
+            let is_marked = line.get(RETENTION_MARK).is_some();
+            line.unset(|key| {
+                is_managed(key) || steers_restore(key) || (is_marked && key == RETENTION.0)
+            });
         })
     }
 
@@ -127,6 +131,10 @@ impl Renderer {
             for (key, value) in FIXED {
                 line.set(key, value);
             }
+            if start.retains_checkpoints && line.get(RETENTION.0).is_none() {
+                line.set(RETENTION.0, RETENTION.1);
+                line.set(RETENTION_MARK, "true");
+            }
             if let Some(running) = start.ha_directory {
                 let root =
                     line.get("high-availability.storageDir").map_or(literal(running), String::from);
@@ -183,7 +191,7 @@ pub fn ha_name(job_manager: &str, job_id: &str) -> String {
 pub fn is_managed(key: &str) -> bool {
     let store = key.strip_suffix(".storage-path").unwrap_or_default();
     RESULT_STORES.contains(&store)
-        || key == CLUSTER_ID
+        || [CLUSTER_ID, RETENTION_MARK].contains(&key)
         || HA_NAMES.contains(&key)
         || FIXED.iter().any(|(fixed, _)| *fixed == key)
 }
@@ -203,6 +211,7 @@ mod tests {
         job_id: "0123456789abcdef0123456789abcdef",
         savepoint: Some("s3://state/new"),
         ha_directory: None,
+        retains_checkpoints: true,
     };
 
     fn shape(args: &str) -> Shape {

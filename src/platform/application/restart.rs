@@ -150,6 +150,7 @@ pub fn started_shape(
         job_id: attempt.job_id(),
         savepoint,
         ha_directory: marks.and_then(|marks| marks.ha_directory.as_deref()),
+        retains_checkpoints: attempt.retains_checkpoints(),
     };
     let shape = shape_for(workloads.of(side), attempt, attempt.role)?;
     side.renderer(&attempt.cluster).started(&shape, &start)

@@ -5,8 +5,6 @@
 //! `rest.async.store-duration`. So the savepoint is looked for in the store, and the result is
 //! read only to learn of a failure.
 
-use std::time::Duration;
-
 use k8s_openapi::api::core::v1::Pod;
 
 use super::client::Workloads;
@@ -17,9 +15,6 @@ use crate::upgrade::{
     Fault, JobManager, JobState, Operation, ReadResult, Revival, StopQuestion, StopView,
     is_same_place,
 };
-
-/// A JobManager that is slow to answer must not hold the fence up.
-const HASTY_DEADLINE: Duration = Duration::from_secs(3);
 
 /// The JobManager's pods, against those that were surveyed.
 pub struct JobManagers {
@@ -160,7 +155,11 @@ impl Stop<'_> {
     /// Only an edit can have given a JobManager that savepoint.
     async fn successor(&self, savepoint: &SnapshotRef) -> Option<String> {
         check_unedited(self.workloads, self.attempt, Role::New).err()?;
-        tokio::time::timeout(HASTY_DEADLINE, self.job_restored_from(savepoint)).await.ok()?.ok()?
+        // A JobManager that is slow to answer must not hold the fence up.
+        tokio::time::timeout(running::HASTY_DEADLINE, self.job_restored_from(savepoint))
+            .await
+            .ok()?
+            .ok()?
     }
 
     async fn job_restored_from(&self, savepoint: &SnapshotRef) -> Result<Option<String>, Fault> {

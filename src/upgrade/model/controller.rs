@@ -10,13 +10,15 @@ use super::facts::CHECKPOINT_INTERVAL;
 use super::story::{Ending, Scenario};
 use super::world::{CHECKPOINTS, Release, World};
 use super::{Guard, Promise};
-use crate::api::{Attempt, Finding, Line, Period, Phase, Purpose, SnapshotRef, Status, Step};
+use crate::api::{
+    Attempt, Cutover, Finding, Line, Move, Period, Phase, Purpose, SnapshotRef, Status, Step, Undo,
+};
 use crate::evidence::attempt::blank;
 use crate::evidence::{Record, expired};
 use crate::upgrade::assess::judge_restore;
 use crate::upgrade::{
     self, Assessment, Code, Effect, Fault, Fetched, JobState, JobView, Launch, Look, Moved,
-    Observation, Outlook, Question, Readiness, Resource, Search, StopQuestion, Work,
+    NewestView, Observation, Outlook, Question, Readiness, Resource, Search, StopQuestion, Work,
 };
 
 /// A value of the product's, which has no hash of its own.
@@ -93,7 +95,10 @@ fn forget_words(status: &mut Status) {
     }
     if let Some(attempt) = &mut status.attempt {
         attempt.phases.iter_mut().for_each(|phase| phase.at.0 = never);
+        attempt.trial_took = None;
     }
+    status.line.iter_mut().for_each(|line| line.downtimes.clear());
+    status.take_back.iter_mut().flat_map(|it| &mut it.cause).for_each(|it| it.message.clear());
     status.findings.retain(Finding::is_error);
     status.findings.iter_mut().for_each(|it| *it = Finding::error(&it.code, ""));
     status.findings.dedup();
@@ -248,7 +253,9 @@ impl System {
         let line = self.bucket.as_deref();
         let claim = line.and_then(|line| line.claim.as_ref());
         let is_in_the_line = match effect {
-            Effect::Stop => claim.is_some_and(|claim| claim.attempt == attempt.id),
+            Effect::Stop | Effect::Cancel { .. } => {
+                claim.is_some_and(|claim| claim.attempt == attempt.id)
+            }
             Effect::Start | Effect::ReleaseStandby => {
                 line.is_some_and(|line| line.has_run(attempt.job_id()))
             }
@@ -273,7 +280,9 @@ impl System {
     fn observe(&mut self, scenario: &Scenario) -> Result<Observation, Fault> {
         let resource = self.resource();
         let inputs = match upgrade::question(&resource) {
-            Question::Nothing | Question::Clearance(..) => return Ok(Observation::Nothing),
+            Question::Nothing | Question::Clearance(..) | Question::Recall(..) => {
+                return Ok(Observation::Nothing);
+            }
             Question::Step(attempt) => {
                 let seen = self.answer(&resource.status, attempt)?;
                 return Ok(scenario.without.iter().fold(seen, |it, guard| guard.hide(attempt, it)));
@@ -299,7 +308,19 @@ impl System {
         let rival = || upgrade::rival(attempt, status, &world.newcomers(attempt)).map(interfered);
         let has_standby = world.pods.standby.as_deref() == Some(attempt.job_id());
         let job = |view| Observation::Job(Box::new(view));
+        let line = status.line.clone().unwrap_or_default();
+        let newest = || match attempt.cutover {
+            Cutover::Savepoint => world.newest(&line).sound,
+            Cutover::Checkpoint => world.newest(&line.last_checkpoints()).sound,
+        };
+        let to_secure = |job| {
+            Observation::Newest(
+                NewestView { snapshot: newest(), copy: Work::NotStarted, job }.into(),
+            )
+        };
         Ok(match &attempt.step {
+            Step::Secure => to_secure(JobView::default()),
+            Step::Cutover => Observation::Cutover(world.cutover_view(attempt, &line).into()),
             Step::Fetch => Observation::Fetched(Box::new(Fetched { new: Ok(None), old: Ok(None) })),
             Step::Identify => Observation::Assessed(Assessment::default()),
             Step::Trial => Observation::Trial {
@@ -317,9 +338,7 @@ impl System {
             Step::Fence(_) => rival().unwrap_or(Observation::Fenced(
                 !world.pods.job_manager && !world.pods.task_managers,
             )),
-            Step::FindLatest => {
-                Observation::Latest(world.newest(&status.line.clone().unwrap_or_default()).sound)
-            }
+            Step::FindLatest => Observation::Latest(newest()),
             Step::Start(it)
                 if attempt.uses_standby() && it.requests.unanswered == 0 && !has_standby =>
             {
@@ -330,7 +349,10 @@ impl System {
                 launch => Observation::Launch(launch),
             },
             Step::Confirm(_) => job(world.started_view(attempt.job_id())?),
-            Step::CancelFailing => job(world.cancel_view(attempt, found)),
+            Step::CancelFailing | Step::AwaitHistory => match world.cancel_view(attempt, found) {
+                view if attempt.needs_a_copy() => to_secure(view),
+                view => job(view),
+            },
             Step::Cancel(_) => job(world.cancel_view(attempt, attempt.job_id())),
             Step::ClaimLine | Step::ExtendLine | Step::CleanUp(_) => Observation::Nothing,
         })
@@ -368,14 +390,26 @@ impl System {
         findings.extend(drops_state.then(|| Finding::error("StateDropped", "It has no heir.")));
         let wants_moved = Release::of(&attempt.inputs.to).needs_a_move();
         let is_gated = !upgrade::needs_no_gate(attempt) && attempt.purpose != Purpose::Savepoint;
-        if is_gated && snapshot.is_moved && !wants_moved {
-            findings.push(Finding::error("OperatorMissing", "It was moved."));
+        let undoes = !upgrade::moves::wishes(attempt).entries.is_empty();
+        let is_one_way = attempt.reverting.undoes
+            && world.jobs.last().is_some_and(|job| job.release == Release::IsOneWayAndPoisoned);
+        if is_gated && (is_one_way || (snapshot.is_moved && !wants_moved) != undoes) {
+            findings.push(Finding::error("OperatorMissing", "It is not as this version has it."));
         }
         let moves =
-            is_gated && wants_moved && !snapshot.is_moved && attempt.purpose != Purpose::Suspend;
+            is_gated && wants_moved != snapshot.is_moved && attempt.purpose != Purpose::Suspend;
+        let can_cut_over = matches!(attempt.purpose, Purpose::Upgrade | Purpose::Revert)
+            && !attempt.is_restore()
+            && attempt.unfit_checkpoints == 0
+            && !attempt.found_checkpoints.unretained;
         world.verified = Some(snapshot.path.clone());
         Ok(Observation::Assessed(Assessment {
             moves: moves.then(Box::default),
+            undo: Box::new(Undo {
+                moves: Vec::from_iter(moves.then(Move::default)),
+                ..Undo::default()
+            }),
+            cutover: if can_cut_over { attempt.inputs.cutover } else { Cutover::Savepoint },
             checkpoint_id: snapshot.id,
             findings,
             checkpoint_root: Some(CHECKPOINTS.into()),
@@ -467,6 +501,10 @@ impl Guard {
             {
                 Observation::Job(Box::new(JobView { state: JobState::Cancelled, ..*view }))
             }
+            (Self::Securing, Observation::Newest(it)) => {
+                Observation::Newest(NewestView { snapshot: None, ..*it }.into())
+            }
+            (Self::FindingTheLast, Observation::Latest(_)) => Observation::Latest(None),
             (Self::Fencing, Observation::Fenced(_)) => Observation::Fenced(true),
             (Self::LookingForCopies, Observation::Interfered(_)) => {
                 Observation::Launch(Launch::NotStarted)

@@ -3,7 +3,9 @@
 use super::Promise;
 use super::world::{Job, Order, Platform, Pods, Progress, Release, Snapshot, World};
 use crate::api::{Attempt, Purpose, Role, Status, Step};
-use crate::upgrade::{Code, Effect, Fault, JobState, moved_directory};
+use crate::upgrade::{
+    Code, Effect, Fault, JobState, checkpoint_trigger_id, copy_directories, moved_directory,
+};
 
 fn rejection(why: &str) -> Fault {
     Fault::permanent(Code::FlinkRejected, why, "")
@@ -32,6 +34,13 @@ impl World {
                     self.checkpoint(index);
                 }
             }
+            Effect::Secure { checkpoint } => {
+                let [path, _] = copy_directories(attempt, checkpoint);
+                let copy =
+                    self.sound(checkpoint).map(|it| Snapshot { path, moved_from: None, ..**it });
+                self.store.extend(copy.filter(|it| self.sound(&it.path).is_none()).map(Into::into));
+            }
+            Effect::LastCheckpoint => self.last_checkpoint(found?, checkpoint_trigger_id(attempt)),
             Effect::Stop => self.stop(found?, attempt),
             Effect::Cancel { .. } | Effect::FenceTaskManagers if self.platform.has_pods() => {
                 self.take_task_managers()
@@ -61,7 +70,8 @@ impl World {
             let (path, moved_from) =
                 (moved_directory(attempt, &source.path, ""), Some(source.path.clone()));
             self.store.retain(|it| it.path != path);
-            self.store.push(Snapshot { path, moved_from, is_moved: true, ..*source }.into());
+            self.store
+                .push(Snapshot { path, moved_from, is_moved: !source.is_moved, ..*source }.into());
         }
     }
 
@@ -76,6 +86,17 @@ impl World {
                 false => Progress::Failed,
             };
             self.jobs[index].operations.push((trigger.to_owned(), progress));
+        }
+    }
+
+    fn last_checkpoint(&mut self, index: usize, trigger: String) {
+        if self.is_new(index, &trigger) {
+            let can = self.jobs[index].runs() && !self.jobs[index].is_cancelling;
+            can.then(|| self.checkpoint(index));
+            let taken = self.jobs[index].checkpoint.clone().filter(|_| can);
+            self.jobs[index]
+                .operations
+                .push((trigger, taken.map_or(Progress::Failed, Progress::Completed)));
         }
     }
 
@@ -119,6 +140,9 @@ impl World {
     fn fence(&mut self) {
         self.take_task_managers();
         self.pods.job_manager = false;
+        if !self.retains_checkpoints {
+            (0..self.jobs.len()).for_each(|index| self.discard_checkpoint(index));
+        }
         self.jobs.iter_mut().for_each(|job| job.state = JobState::Missing);
     }
 

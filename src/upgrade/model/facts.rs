@@ -8,9 +8,9 @@ use k8s_openapi::jiff::Timestamp;
 use super::world::{CHECKPOINTS, Job, Platform, Progress, Release, Snapshot, World};
 use crate::api::{Attempt, Cluster, Finding, Line, Period, SnapshotRef, Spec, Starting};
 use crate::upgrade::{
-    self, Checkpoints, Code, Completed, Failure, Fault, JobHealth, JobManager, JobState, JobView,
-    Launch, Listed, Newcomer, Newest, Operation, Pods, Revival, Search, Sighting, StopView, Survey,
-    is_below,
+    self, Checkpoints, Code, Completed, CutoverView, Failure, Fault, JobHealth, JobManager,
+    JobState, JobView, Launch, Listed, Newcomer, Newest, Operation, Pods, Revival, Search,
+    Sighting, StopView, Survey, Trigger, is_below,
 };
 
 pub const NAME: &str = "orders";
@@ -181,6 +181,20 @@ impl World {
         }
     }
 
+    pub fn cutover_view(&self, attempt: &Attempt, line: &Line) -> CutoverView {
+        let trigger = match self
+            .operation(attempt.found_job_id(), &upgrade::checkpoint_trigger_id(attempt))
+        {
+            Operation::Completed(path) => {
+                Trigger::Completed(upgrade::secure::number(&path).unwrap())
+            }
+            Operation::Failed(_) => Trigger::Failed,
+            _ => Trigger::Unknown,
+        };
+        let newest = self.newest(&line.last_checkpoints()).sound;
+        CutoverView { trigger, stop: Some(self.stop_view(attempt, false)), newest }
+    }
+
     pub fn stop_view(&self, attempt: &Attempt, was_sent: bool) -> StopView {
         let id = attempt.found_job_id();
         let operation = self.operation(id, &attempt.stop_trigger_id);
@@ -282,7 +296,9 @@ impl World {
         if !self.platform.has_pods() {
             return self.job_view(id);
         }
-        let is_told = id == attempt.job_id() && !self.has_lost_the_history_of(id);
+        let is_asked = id == attempt.job_id()
+            || (attempt.needs_a_copy() && self.has_the_same_job_manager(attempt));
+        let is_told = is_asked && !self.has_lost_the_history_of(id);
         JobView {
             state: if self.pods.task_managers { JobState::Changing } else { JobState::Cancelled },
             checkpoints: self.job_view(id).checkpoints.filter(|_| is_told),

@@ -50,6 +50,8 @@ enum Guard {
     CountingRequests,
     WritingTheLine,
     SparingWhatIsNeeded,
+    Securing,
+    FindingTheLast,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -244,7 +246,7 @@ impl Protocol {
             }
             Disturbance::Edit => attempt.map(|_| system.edit(|_| {}))?,
             Disturbance::Abort => {
-                let request = Request { verb: Verb::Abort, token: attempt? };
+                let request = Request::new(Verb::Abort, attempt?);
                 system.change(|resource| resource.request = Some(request));
             }
             Disturbance::Delete => attempt.map(|_| system.change(|it| it.deleting = true))?,
@@ -384,6 +386,7 @@ impl Model for Protocol {
             Of(Upgrade, Checked),
             Of(Upgrade, Refused),
             Of(Upgrade, RolledBack),
+            Of(Upgrade, RollingBack),
             Of(Upgrade, Failed),
             Of(Restore, Succeeded),
             Of(Restore, Refused),
@@ -404,6 +407,7 @@ impl Model for Protocol {
             Of(Savepoint, Failed),
             AtOnce(Succeeded),
             AtOnce(Refused),
+            AtOnce(RolledBack),
         ];
         let between_attempts = [
             Property::sometimes("The watch raises an alarm", |_, state: &State| {

@@ -63,8 +63,32 @@ const FAILING: Story =
     &[SAVED, (Move::Suffer(KeepsFailing), None), (Move::RestorePath, Some(Of(Restore, Succeeded)))];
 const DISASTER: Story =
     &[(Move::Suffer(JobManagerRestarts), None), (Move::Recreate, None), RESTORED];
-const NOT_RETAINED: Story =
-    &[(Move::Suffer(KeepsFailing), None), (Move::RestoreLatest, Some(OfLatest(Refused)))];
+const NOT_RETAINED: Story = &[(Move::Suffer(KeepsFailing), None), RESTORED];
+const TAKEN_BACK: (Move, Option<Ending>) = (Move::Wait, Some(Of(Revert, RolledBack)));
+const POISON: Story = &[
+    (Move::Apply(IsPoisoned), Some(Of(Upgrade, RollingBack))),
+    TAKEN_BACK,
+    (Move::Touch, Some(AtOnce(RolledBack))),
+    (Move::Recreate, Some(AtOnce(RolledBack))),
+];
+const POISONED_MOVE: Story =
+    &[(Move::Apply(MovesAndIsPoisoned), Some(Of(Upgrade, RollingBack))), TAKEN_BACK];
+const ONE_WAY: Story = &[
+    (Move::Apply(IsOneWayAndPoisoned), Some(Of(Upgrade, RollingBack))),
+    (Move::Wait, Some(Of(Revert, Failed))),
+];
+/// It runs between its failures, and so may checkpoint at any moment.
+const WATCHED: Story = &[
+    (Move::Watch(Second), Some(Of(Upgrade, Succeeded))),
+    (Move::Suffer(Recovers), Some(Of(Revert, RolledBack))),
+];
+const MOVE_BACK: Story = &[MOVED, REVERTED];
+const CUTOVER: Story = &[(Move::CutOver(Second), Some(Of(Upgrade, Succeeded)))];
+const CUTOVERS: Story = &[
+    (Move::CutOver(CrashLoops), Some(Of(Upgrade, RolledBack))),
+    (Move::CutOver(Moves), Some(Of(Upgrade, Succeeded))),
+    REVERTED,
+];
 /// Whatever became of an upgrade, the owner asks for the newest state.
 const RESCUE: Story = &[UPGRADED, (Move::RestoreLatest, Some(AtOnce(Succeeded)))];
 
@@ -111,6 +135,20 @@ fn scenarios() -> Vec<(String, Scenario)> {
     add("emptied", EMPTIED, kinds, 1, anything);
     add("failing", FAILING, &[SessionById, Application, Apache], 1, anything);
     add("disaster", DISASTER, &[SessionByName, SessionById, Apache], 1, anything);
+    add("poison", POISON, &[SessionByName, Standby, Apache], 1, &[OURS, PEOPLE, FLINK, OWNER]);
+    add("poisoned move", POISONED_MOVE, &[SessionById, Application], 1, anything);
+    add("one way", ONE_WAY, &[SessionByName], 1, anything);
+    add("watched", WATCHED, kinds, 1, anything);
+    add("move back", MOVE_BACK, &[SessionByName], 1, anything);
+    add("cutover", CUTOVER, everywhere, 1, &[OURS, PEOPLE, FLINK, OWNER]);
+    add("cutovers", CUTOVERS, &[SessionByName], 1, anything);
+    add(
+        "late cutover",
+        CUTOVER,
+        &[SessionById, Application],
+        2,
+        &[&[World(Checkpoints), World(JobManagerRestarts), World(RestartsEmpty)]],
+    );
     let both = &[SessionByName, Standby];
     add("lost start", UPGRADE, both, 2, &[&[ReplyIsLost, World(JobManagerRestarts)]]);
     add(
@@ -130,8 +168,16 @@ fn scenarios() -> Vec<(String, Scenario)> {
         3,
         &[&[World(StopFails), World(JobManagerRestarts)]],
     );
-    let unkept = scenario(SessionByName, NOT_RETAINED, 1, &[OURS]);
-    all.push(("not retained".into(), Scenario { retains_checkpoints: false, ..unkept }));
+    for (name, platform, moves) in [
+        ("restore", SessionByName, NOT_RETAINED),
+        ("watched", SessionByName, WATCHED),
+        ("watched", Application, WATCHED),
+        ("poisoned move", Apache, POISONED_MOVE),
+    ] {
+        let unkept =
+            Scenario { retains_checkpoints: false, ..scenario(platform, moves, 1, anything) };
+        all.push((format!("{name} with no retention on {platform:?}"), unkept));
+    }
     all
 }
 
@@ -197,7 +243,7 @@ fn the_promises_hold() {
 #[test]
 fn a_promise_breaks_when_a_guard_is_taken_out() {
     use Guard::*;
-    let cases: [(_, _, _, &[Disturbance], _); 10] = [
+    let cases: [(_, _, _, &[Disturbance], _); 13] = [
         (VerifyingFiles, SessionByName, UPGRADE, &[World(SavepointIsDamaged)], "No empty start"),
         (KeepingLosses, SessionByName, EMPTIED, &[], "No silent loss"),
         (Gating, SessionByName, REFUSALS, &[], "Refuse first"),
@@ -220,10 +266,18 @@ fn a_promise_breaks_when_a_guard_is_taken_out() {
         ),
         (WritingTheLine, SessionByName, UPGRADE, &[], "Any crash, same ending"),
         (SparingWhatIsNeeded, SessionByName, PAUSE, &[], "The state is the user's"),
+        (FindingTheLast, SessionByName, CUTOVER, &[], "Any crash, same ending"),
+        (Securing, SessionByName, NOT_RETAINED, &[], "The state is the user's"),
+        (WaitingOutTheCache, SessionByName, WATCHED, &[World(Checkpoints)], "No silent loss"),
     ];
     let mut kept = Vec::new();
     for (guard, platform, moves, kinds, promise) in cases {
-        let scenario = Scenario { without: Some(guard), ..scenario(platform, moves, 2, &[kinds]) };
+        let retains_checkpoints = ![NOT_RETAINED, WATCHED].contains(&moves);
+        let scenario = Scenario {
+            without: Some(guard),
+            retains_checkpoints,
+            ..scenario(platform, moves, 2, &[kinds])
+        };
         let checker = Protocol::new(scenario).checker();
         let checker = checker.finish_when(HasDiscoveries::AllOf([promise].into()));
         if checker.spawn_bfs().join().discovery(promise).is_none() {

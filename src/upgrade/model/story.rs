@@ -7,7 +7,9 @@ use super::controller::{Hashed, Memory, System};
 use super::facts::NAME;
 use super::world::{Event, FIRST_JOB, Platform, Release, World};
 use super::{Disturbance, Guard};
-use crate::api::{OnFailure, Phase, Purpose, Request, RestoreFrom, Spec, Status, Verb};
+use crate::api::{
+    Cutover, OnFailure, Period, Phase, Purpose, Request, RestoreFrom, Spec, Status, Verb,
+};
 use crate::upgrade::Resource;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,7 +17,15 @@ pub enum Move {
     Apply(Release),
     /// With `onFailure: Hold`.
     Risk(Release),
+    /// With `confirm.watchFor`.
+    Watch(Release),
+    /// With `cutover: Checkpoint`.
+    CutOver(Release),
     DryRun(Release),
+    /// An edit that changes nothing that runs.
+    Touch,
+    /// For an ending that follows by itself.
+    Wait,
     Suspend,
     Resume,
     RestoreLatest,
@@ -126,6 +136,15 @@ impl System {
             Move::Apply(release) => self.edit(apply(release, OnFailure::Rollback, false)),
             Move::Risk(release) => self.edit(apply(release, OnFailure::Hold, false)),
             Move::DryRun(release) => self.edit(apply(release, OnFailure::Rollback, true)),
+            Move::Watch(release) => self.edit(|spec| {
+                (spec.to, spec.confirm.watch_for) =
+                    (release.version(), Some(Period::seconds(86_400)))
+            }),
+            Move::CutOver(release) => {
+                self.edit(|spec| (spec.to, spec.cutover) = (release.version(), Cutover::Checkpoint))
+            }
+            Move::Touch => self.edit(|_| {}),
+            Move::Wait => {}
             Move::Suspend => self.edit(|spec| spec.suspend = true),
             Move::Resume => self.edit(|spec| spec.suspend = false),
             Move::RestoreLatest => {
@@ -136,7 +155,7 @@ impl System {
                 self.edit(|spec| spec.restore_from = named);
             }
             Move::Ask(verb) => {
-                self.change(|it| it.request = Some(Request { verb, token: number.to_string() }))
+                self.change(|it| it.request = Some(Request::new(verb, number.to_string())))
             }
             Move::Recreate => self.recreate(),
             Move::Suffer(event) => drop(self.world.happen(event)),

@@ -36,14 +36,18 @@ pub enum Release {
     IsRejected,
     StartsEmpty,
     CrashLoops,
-    /// These three read only moved state.
+    /// These two, and the third like them, crash only after a checkpoint.
+    IsPoisoned,
+    IsOneWayAndPoisoned,
+    /// These four read only moved state.
     Moves,
     MovesAndCrashLoops,
+    MovesAndIsPoisoned,
     FailsTheFinalMove,
 }
 
 impl Release {
-    const ALL: [Self; 11] = {
+    const ALL: [Self; 14] = {
         use Release::*;
         [
             First,
@@ -54,14 +58,25 @@ impl Release {
             IsRejected,
             StartsEmpty,
             CrashLoops,
+            IsPoisoned,
+            IsOneWayAndPoisoned,
             Moves,
             MovesAndCrashLoops,
+            MovesAndIsPoisoned,
             FailsTheFinalMove,
         ]
     };
 
     pub fn needs_a_move(self) -> bool {
         self as usize >= Self::Moves as usize
+    }
+
+    fn is_poisoned(self) -> bool {
+        matches!(self, Self::IsPoisoned | Self::IsOneWayAndPoisoned | Self::MovesAndIsPoisoned)
+    }
+
+    fn crashes(self) -> bool {
+        self.is_poisoned() || matches!(self, Self::CrashLoops | Self::MovesAndCrashLoops)
     }
 
     pub fn version(self) -> Version {
@@ -329,7 +344,7 @@ impl World {
         }
     }
 
-    fn discard_checkpoint(&mut self, index: usize) {
+    pub fn discard_checkpoint(&mut self, index: usize) {
         let own = &self.jobs[index].checkpoint;
         self.store.retain(|it| Some(it) != own.as_ref());
     }
@@ -381,13 +396,10 @@ impl World {
                 _ if !job.writes() => continue,
                 _ if job.is_cancelling => self.end(index, JobState::Cancelled),
                 Some(stop) => self.go_on_stopping(index, stop),
-                None if matches!(
-                    job.release,
-                    Release::CrashLoops | Release::MovesAndCrashLoops
-                ) && job.runs() =>
-                {
-                    self.fail(index, JobState::Changing)
+                None if job.release.is_poisoned() && job.runs() && job.checkpoint.is_none() => {
+                    self.checkpoint(index)
                 }
+                None if job.release.crashes() && job.runs() => self.fail(index, JobState::Changing),
                 None => continue,
             }
             return true;

@@ -4,6 +4,8 @@
 mod attempts;
 mod conflicts;
 mod consent;
+mod cutovers;
+mod going_back;
 mod life;
 mod past;
 mod recoveries;
@@ -181,7 +183,7 @@ impl Story {
             Some(attempt) => attempt.id.clone(),
             None => self.status().attempts.to_string(),
         };
-        self.resource.request = Some(Request { verb, token });
+        self.resource.request = Some(Request::new(verb, token));
         self.acts_on(observation);
         self.status().answer.clone().unwrap().error
     }
@@ -240,6 +242,7 @@ impl Story {
             restore: restored.map(|snapshot| Completed { snapshot, at: started_at }),
             checkpoint_interval: Some(Period::seconds(10)),
             checkpoint_directory: Some(format!("s3://checkpoints/{job_id}")),
+            retains_checkpoints: true,
             ..JobHealth::default()
         }
     }
@@ -275,7 +278,14 @@ impl Story {
             }
             Step::Start(_) => Observation::Launch(Launch::NotStarted),
             Step::Confirm(_) => self.job(JobState::Running, true),
-            Step::CancelFailing | Step::Cancel(_) => self.job(JobState::Cancelled, false),
+            Step::CancelFailing | Step::AwaitHistory | Step::Cancel(_) => {
+                self.job(JobState::Cancelled, false)
+            }
+            Step::Secure => {
+                let (snapshot, copy, job) = (None, Work::NotStarted, JobView::default());
+                Observation::Newest(NewestView { snapshot, copy, job }.into())
+            }
+            Step::Cutover => self.cutting_over(Trigger::Completed(id + 1), Some(id + 1)),
         }
     }
 
@@ -293,6 +303,16 @@ impl Story {
     fn stopping(&self, job: JobHealth) -> Observation {
         let view = StopView::new(JobState::Running, Operation::Unknown);
         Observation::Stop(StopView { health: Some(job), ..view }.into())
+    }
+
+    /// `newest` is the ID of the job's checkpoint in the store.
+    fn cutting_over(&self, trigger: Trigger, newest: Option<i64>) -> Observation {
+        let stop = StopView {
+            health: Some(self.healthy()),
+            ..StopView::new(JobState::Running, Operation::Unknown)
+        };
+        let newest = newest.map(|id| checkpoint(self.attempt().found_job_id(), id));
+        Observation::Cutover(CutoverView { trigger, stop: Some(stop), newest }.into())
     }
 
     fn job(&self, state: JobState, checkpointed: bool) -> Observation {

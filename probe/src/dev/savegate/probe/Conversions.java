@@ -22,6 +22,8 @@ final class Conversions {
     /** As {@code Class.field}. The gate asks for consent to those that are removed. */
     final Set<String> removed = new TreeSet<>();
     final Set<String> added = new TreeSet<>();
+    /** Whether a number gets a wider type, which no conversion undoes. */
+    boolean widens;
 
     private final Map<?, ?> fields;
     private final Set<Object> usedFields = new HashSet<>();
@@ -53,6 +55,7 @@ final class Conversions {
         Conversions own = new Conversions(fields, null);
         Conversion conversion = own.of(saved, target, "");
         usedFields.addAll(own.usedFields);
+        widens |= own.widens;
         own.removed.addAll(own.added);
         if (!own.removed.isEmpty()) {
             throw new Conversion.Misfit("a key cannot gain or lose a field: " + String.join(", ", own.removed));
@@ -167,9 +170,11 @@ final class Conversions {
         String to = primitive(target);
         int width = INTEGERS.indexOf(from);
         if (to.equals("Double") && (from.equals("Float") || width >= 0 && !from.equals("Long"))) {
+            widens = true;
             return (in, out) -> out.writeDouble(((Number) reader.deserialize(in)).doubleValue());
         } else if (width >= 0 && width < INTEGERS.indexOf(to)) {
             int bytes = target.getLength();
+            widens = true;
             return (in, out) -> {
                 long value = ((Number) reader.deserialize(in)).longValue();
                 for (int i = bytes - 1; i >= 0; i--) {

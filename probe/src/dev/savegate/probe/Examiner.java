@@ -143,9 +143,10 @@ final class Examiner {
         List<State> declared = sliced.declared;
         List<Object> declaredFacts = new ArrayList<>();
         for (State state : declared) {
+            boolean isAdded = !saved.states.isEmpty() && state.namesakeIn(saved.states) == null && !state.kind.equals("Timers");
             declaredFacts.add(Json.object(
-                    "name", state.name, "kind", state.kind, "valueType", state.valueType, "origin",
-                    sliced.origin(state)));
+                    "name", state.name, "kind", state.kind, "valueType", state.valueType, "origin", sliced.origin(state),
+                    "needsItsClasses", isAdded && state.value != null && !Header.needsNoClass(state.value.serializer)));
         }
         List<Object> savedFacts = new ArrayList<>();
         for (State state : saved.states) {

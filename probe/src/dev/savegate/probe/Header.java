@@ -15,6 +15,7 @@ import org.apache.flink.core.memory.DataOutputSerializer;
 final class Header {
     static final String VALUE = "VALUE_SERIALIZER";
     static final String KEY = "KEY_SERIALIZER";
+    static final String NAMESPACE = "NAMESPACE_SERIALIZER";
     private static final int SNAPSHOT_FRAME = 2;
     private static final int FIRST_WITH_COMPRESSION = 6;
     private static final int TIMERS = 3;
@@ -134,12 +135,26 @@ final class Header {
 
     /** With stand-ins for the classes that are gone. Flink 2 alters a snapshot that it is asked about, so each is new. */
     static TypeSerializerSnapshot<?> snapshot(byte[] bytes, ClassLoader loader) throws IOException {
+        return read(new DataInputDeserializer(bytes), isReadable(bytes, loader) ? loader : new StandIns(loader));
+    }
+
+    /** Whether the version has each class that the snapshot names. */
+    static boolean isReadable(byte[] snapshot, ClassLoader loader) {
         try {
             // Of a field's missing class, only this tells.
-            read(new DataInputDeserializer(bytes), loader).restoreSerializer();
-            return read(new DataInputDeserializer(bytes), loader);
+            read(new DataInputDeserializer(snapshot), loader).restoreSerializer();
+            return true;
         } catch (IOException | RuntimeException classIsGone) {
-            return read(new DataInputDeserializer(bytes), new StandIns(loader));
+            return false;
+        }
+    }
+
+    /** Whether its entries can be passed over by a version that has none of the job's classes. */
+    static boolean needsNoClass(TypeSerializer<?> serializer) {
+        try {
+            return Types.opaque(serializer).isEmpty() && isReadable(bytes(serializer), new StandIns(Header.class.getClassLoader(), true));
+        } catch (IOException | RuntimeException | LinkageError needsOne) {
+            return false;
         }
     }
 

@@ -25,6 +25,7 @@ final class Moving {
     private final Operator operator;
     private final List<State> declared;
     private final Map<?, ?> order;
+    private final Set<String> dropped = new TreeSet<>();
     private final Map<String, String> renamed = new HashMap<>();
     private final Map<String, Map<String, Object>> keyedTargets = new HashMap<>();
     private final Map<String, Map<String, Object>> operatorTargets = new HashMap<>();
@@ -42,7 +43,8 @@ final class Moving {
         try {
             Map<String, Object> target = target();
             this.saved = rewritten(target);
-            report.putAll(Json.object("target", target, "renamed", renamed));
+            report.putAll(Json.object("target", target, "renamed", renamed, "dropped", dropped,
+                    "widens", conversions.values().stream().anyMatch(each -> each.widens)));
         } catch (Conversion.Misfit misfit) {
             report.put("error", misfit.getMessage());
         } catch (IOException | RuntimeException | LinkageError thrown) {
@@ -91,7 +93,10 @@ final class Moving {
                         Accumulators.checkKnown(info);
                     }
                     Map<?, ?> wish = (Map<?, ?>) ((Map<?, ?>) order.get("states")).get(info.name);
-                    if (!info.isTimers() && (wish != null || all)) {
+                    if (wish == null && isToGo(info, keyed)) {
+                        dropped.add(info.name);
+                        (keyed ? keyedTargets : operatorTargets).put(info.name, Json.object());
+                    } else if (!info.isTimers() && (wish != null || all)) {
                         unseen.remove(info.name);
                         plan(info, keyed, wish);
                     }
@@ -106,6 +111,17 @@ final class Moving {
         }
         String key = rekey ? encode(operator.node.getStateKeySerializer()) : null;
         return Json.object("key", key, "keyed", keyedTargets, "operator", operatorTargets);
+    }
+
+    /** A version that lacks a state's classes cannot be using it. */
+    private boolean isToGo(Header.Info info, boolean keyed) {
+        if (order.get("stale") != null && ((List<?>) order.get("stale")).contains(info.name)) {
+            return true;
+        }
+        return Boolean.TRUE.equals(order.get("dropsUnreadable"))
+                && !info.isTimers()
+                && declared.stream().noneMatch(state -> state.name.equals(info.name) && state.keyed == keyed)
+                && !Header.isReadable(info.snapshots.get(Header.VALUE), saved.loader);
     }
 
     private void plan(Header.Info info, boolean keyed, Map<?, ?> wish) throws IOException {
@@ -161,9 +177,11 @@ final class Moving {
             }
         }
         for (Sample.Part part : sample == null ? Collections.<Sample.Part>emptyList() : sample.parts) {
-            // No other layout of keyed state can be rewritten, which the gate knows.
             if (part.layout.equals("keyed") || part.layout.equals("operator")) {
                 rewrite(part, rewrites.get(part.layout.equals("keyed") ? 0 : 1).get(part.header));
+            } else if (part.layout.equals("heap")) {
+                Header before = new Header(saved.headers(true).get(part.header), true, saved.loader);
+                new HeapSample(before, rewrites.get(0).get(part.header), groups, saved.loader).rewrite(part);
             }
         }
         Map<String, Conversions> byName = new HashMap<>();
@@ -177,7 +195,10 @@ final class Moving {
             return;
         }
         Rewrite.Part part = isNamed ? rewrite.part((String) sampled.state) : rewrite.parts.get(((Long) sampled.state).intValue());
-        sampled.state = isNamed ? part.info.name : sampled.state;
+        sampled.state = isNamed ? part.info.name : (Object) (long) rewrite.header.states.indexOf(part.info);
+        if (part.isDropped) {
+            sampled.entries.clear();
+        }
         for (Sample.Entry entry : sampled.entries) {
             try {
                 if (rewrite.header.keyed) {

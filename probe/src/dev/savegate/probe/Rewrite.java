@@ -25,6 +25,7 @@ final class Rewrite {
     /** One state. A conversion is null where the bytes stay. */
     static final class Part {
         String savedName;
+        boolean isDropped;
         Header.Info info;
         Conversions conversions;
         Conversion value;
@@ -64,6 +65,9 @@ final class Rewrite {
         Set<String> names = new HashSet<>();
         for (Header.Info info : header.states) {
             parts.add(plan(info, (Map<?, ?>) ((Map<?, ?>) target.get(header.keyed ? "keyed" : "operator")).get(info.name)));
+        }
+        parts.stream().filter(part -> part.isDropped).forEach(part -> header.states.remove(part.info));
+        for (Header.Info info : header.states) {
             if (!names.add(info.name)) {
                 throw new Conversion.Misfit("the savepoint has a state '" + info.name + "' already");
             }
@@ -74,11 +78,15 @@ final class Rewrite {
         Part part = new Part();
         part.info = info;
         part.savedName = info.name;
+        part.isDropped = target != null && target.get("name") == null;
+        if (part.isDropped) {
+            return part;
+        }
         if (info.isTimers() && rekey) {
             TypeSerializer<?> namespace = Conversions.nested(snapshot(info.snapshots.get(Header.VALUE)))[1].restoreSerializer();
             info.snapshots.put(Header.VALUE, Header.bytes(new TimerSerializer<>(newKey, namespace)));
         } else if (header.keyed && !info.isTimers()) {
-            part.namespace = serializer(info.snapshots.get("NAMESPACE_SERIALIZER"));
+            part.namespace = serializer(info.snapshots.get(Header.NAMESPACE));
         }
         if (target == null) {
             return part;
@@ -122,9 +130,7 @@ final class Rewrite {
             return group;
         }
         long due = part.info.isTimers() ? in.readLong() : 0;
-        scratch.clear();
-        keyConversion.convert(in, scratch);
-        Object converted = newKey.deserialize(new DataInputDeserializer(scratch.getSharedBuffer(), 0, scratch.length()));
+        Object converted = convertKey();
         group = rekey ? KeyGroupRangeAssignment.assignToKeyGroup(converted, newMaxParallelism) : group;
         CompositeKeySerializationUtils.writeKeyGroup(
                 group, CompositeKeySerializationUtils.computeRequiredBytesInKeyGroupPrefix(newMaxParallelism), key);
@@ -149,6 +155,32 @@ final class Rewrite {
         }
         key.write(saved, in.getPosition(), in.available());
         return group;
+    }
+
+    /** Writes a key that has nothing around it, and gives its key group. */
+    int bareKey(byte[] saved, int group, DataOutputSerializer out) throws IOException {
+        if (!rekey) {
+            out.write(saved);
+            return group;
+        }
+        in.setBuffer(saved);
+        Object converted = convertKey();
+        newKey.serialize(converted, out);
+        return KeyGroupRangeAssignment.assignToKeyGroup(converted, newMaxParallelism);
+    }
+
+    void mapKey(Part part, byte[] saved, DataOutputSerializer out) throws IOException {
+        if (part.mapKey == null) {
+            out.write(saved);
+        } else {
+            part.mapKey.convert(new DataInputDeserializer(saved), out);
+        }
+    }
+
+    private Object convertKey() throws IOException {
+        scratch.clear();
+        keyConversion.convert(in, scratch);
+        return newKey.deserialize(new DataInputDeserializer(scratch.getSharedBuffer(), 0, scratch.length()));
     }
 
     /** Fills {@link #value}, from that of a keyed entry or from an element of operator state. */

@@ -1,7 +1,6 @@
 package dev.savegate.probe;
 
 import java.io.BufferedOutputStream;
-import java.io.DataInputStream;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.io.OutputStream;
@@ -24,9 +23,6 @@ import org.apache.flink.runtime.state.KeyGroupRangeAssignment;
  * its answer beside them. Its memory does not grow with the state.
  */
 final class Rewriter {
-    private static final int END_OF_KEY_GROUP = 0xffff;
-    /** In a key's first byte. It is set in each, so that entries can be put in any order. */
-    private static final int STATE_FOLLOWS = 0x80;
     private static final int BUFFER_BYTES = 1 << 18;
 
     private final String directory;
@@ -119,40 +115,38 @@ final class Rewriter {
     private void readKeyed(StateInput in, Rewrite rewrite, Header joint, Entries out) throws IOException {
         int[] ids = new int[rewrite.parts.size()];
         for (int i = 0; i < ids.length; i++) {
-            ids[i] = joint.adopt(rewrite.parts.get(i).info);
+            ids[i] = rewrite.parts.get(i).isDropped ? -1 : joint.adopt(rewrite.parts.get(i).info);
         }
         long[] counts = new long[ids.length];
         DataOutputSerializer entry = new DataOutputSerializer(256);
-        for (long offset : Arrays.stream(in.offsets).filter(start -> start > 0).sorted().toArray()) {
-            DataInputStream group = in.open(offset, rewrite.header.compressed);
-            for (int state = group.readUnsignedShort(); state != END_OF_KEY_GROUP; ) {
-                checkTime();
-                byte[] key = in.blob(group);
-                byte[] value = in.blob(group);
-                boolean isLast = (key[0] & STATE_FOLLOWS) != 0;
-                key[0] &= (byte) ~STATE_FOLLOWS;
-                Rewrite.Part part = rewrite.parts.get(state);
-                int newGroup;
-                try {
-                    newGroup = rewrite.key(part, key);
-                    rewrite.value(part, value);
-                } catch (IOException | RuntimeException thrown) {
-                    throw Conversion.Misfit.of(part.savedName, thrown);
-                }
-                rewrite.key.getSharedBuffer()[0] |= (byte) STATE_FOLLOWS;
-                entry.clear();
-                entry.writeShort(ids[state]);
-                for (DataOutputSerializer blob : new DataOutputSerializer[] {rewrite.key, rewrite.value}) {
-                    entry.writeInt(blob.length());
-                    entry.write(blob.getSharedBuffer(), 0, blob.length());
-                }
-                out.add(newGroup, entry.getSharedBuffer(), entry.length());
-                counts[state]++;
-                state = isLast ? group.readUnsignedShort() : state;
+        KeyedEntries.read(in, number("maxParallelism"), loader, (state, key, value) -> {
+            checkTime();
+            Rewrite.Part part = rewrite.parts.get(state);
+            if (part.isDropped) {
+                return;
             }
-        }
+            int newGroup;
+            try {
+                newGroup = rewrite.key(part, key);
+                rewrite.value(part, value);
+            } catch (IOException | RuntimeException thrown) {
+                throw Conversion.Misfit.of(part.savedName, thrown);
+            }
+            // It is set in each, so that entries can be put in any order.
+            rewrite.key.getSharedBuffer()[0] |= (byte) KeyedEntries.STATE_FOLLOWS;
+            entry.clear();
+            entry.writeShort(ids[state]);
+            for (DataOutputSerializer blob : new DataOutputSerializer[] {rewrite.key, rewrite.value}) {
+                entry.writeInt(blob.length());
+                entry.write(blob.getSharedBuffer(), 0, blob.length());
+            }
+            out.add(newGroup, entry.getSharedBuffer(), entry.length());
+            counts[state]++;
+        });
         for (int i = 0; i < counts.length; i++) {
-            read.merge(rewrite.parts.get(i).info.name, counts[i], Long::sum);
+            if (ids[i] >= 0) {
+                read.merge(rewrite.parts.get(i).info.name, counts[i], Long::sum);
+            }
         }
     }
 
@@ -161,6 +155,9 @@ final class Rewriter {
         try (StateFile out = new StateFile(rewrite.header)) {
             for (Map<?, ?> state : in.states) {
                 Rewrite.Part part = rewrite.part((String) state.get("name"));
+                if (part.isDropped) {
+                    continue;
+                }
                 List<?> elements = (List<?>) state.get("offsets");
                 List<Long> offsets = new ArrayList<>();
                 for (Object element : elements) {

@@ -15,6 +15,12 @@ final class Sample {
         /** Whether the value goes on beyond these bytes. */
         final boolean cut;
 
+        Entry(byte[] key, byte[] value, boolean cut) {
+            this.key = key;
+            this.value = value;
+            this.cut = cut;
+        }
+
         Entry(Map<?, ?> fields) {
             key = Base64.getDecoder().decode((String) fields.get("key"));
             value = Base64.getDecoder().decode((String) fields.get("value"));
@@ -27,7 +33,7 @@ final class Sample {
         final int header;
         /** A name, a place in the header, or null where the layout mixes states. */
         Object state;
-        final long count;
+        long count;
         final List<Entry> entries = new ArrayList<>();
 
         Part(Map<?, ?> fields) {

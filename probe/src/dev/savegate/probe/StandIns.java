@@ -8,8 +8,22 @@ final class StandIns extends ClassLoader {
     private static final int UTF8 = 1;
     private static final int CLASS = 7;
 
+    private final boolean forAll;
+
     StandIns(ClassLoader job) {
+        this(job, false);
+    }
+
+    /** @param forAll whether to make one even for a class that the job has */
+    StandIns(ClassLoader job, boolean forAll) {
         super(job);
+        this.forAll = forAll;
+    }
+
+    @Override
+    protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+        boolean isReplaced = forAll && Classes.isUsers(name) && findLoadedClass(name) == null;
+        return isReplaced ? findClass(name) : super.loadClass(name, resolve);
     }
 
     @Override

@@ -22,6 +22,9 @@ final class StateInput extends InputStream {
     /** Flink may write it once for many elements. */
     private static final byte[] SNAPPY_IDENTIFIER = {-1, 6, 0, 0, 's', 'N', 'a', 'P', 'p', 'Y'};
 
+    /** A {@code KeyedLayout} of src/savepoint/snapshot.rs, or null. */
+    final String layout;
+    final List<Map<?, ?>> files = new ArrayList<>();
     final int subtask;
     final int firstGroup;
     final long[] offsets;
@@ -37,6 +40,8 @@ final class StateInput extends InputStream {
     private long end;
 
     StateInput(Map<?, ?> stream) throws IOException {
+        layout = (String) stream.get("layout");
+        ((List<?>) stream.get("files")).forEach(each -> files.add((Map<?, ?>) each));
         subtask = ((Long) stream.get("subtask")).intValue();
         firstGroup = ((Long) stream.get("firstGroup")).intValue();
         offsets = ((List<?>) stream.get("offsets")).stream().mapToLong(Long.class::cast).toArray();
