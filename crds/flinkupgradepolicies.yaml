@@ -81,6 +81,7 @@ spec:
                       - ChangesFlink
                       - Restores
                       - KeepsRestarting
+                      - OneWay
                       - dropsstate
                       - DROPSSTATE
                       - movesstate
@@ -95,6 +96,8 @@ spec:
                       - RESTORES
                       - keepsrestarting
                       - KEEPSRESTARTING
+                      - oneway
+                      - ONEWAY
                       type: string
                     type: array
                 type: object
@@ -106,6 +109,16 @@ spec:
                 default: false
                 description: Refuses an upgrade that has a `dropState` entry.
                 type: boolean
+              maxDowntime:
+                description: Refuses an upgrade that is expected to keep the job down for longer.
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length of time with its unit, such as 90s, 10 min, 1h30m or 1d
+                  rule: >-
+                    self.lowerAscii().matches('^ *(pt)?([0-9]{1,13}([.][0-9]{1,13})?
+                    *(d|day|days|h|hr|hrs|hour|hours|m|min|mins|minute|minutes|s|sec|secs|second|seconds|ms|milli|millis|millisecond|milliseconds|µs|us|micro|micros|microsecond|microseconds|ns|nano|nanos|nanosecond|nanoseconds) *)+$')
               mode:
                 default: Enforce
                 description: "`Audit` reports what `Enforce` would refuse or hold back, and lets it pass."

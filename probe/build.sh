@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds savegate-probe.jar, the same bytes every time. With --check, it compares instead of writing.
+# Builds savegate-probe.jar. With --check, it compares the jar's files with what the sources give.
 # It must link in one way against Flink 1.18, 1.20, 2.3 and any other lines that are named.
 #
 # usage: build.sh [--check] [LINE...]
@@ -41,12 +41,13 @@ for line in "${others[@]}"; do
 done
 
 cp -R resources/. "$scratch/1.20"
-# Uncompressed, as the output of zlib differs between its versions.
-(cd "$scratch/1.20" && find . -type f | sort | cut -c3- |
-  xargs jar --create --no-compress --no-manifest --date 2000-01-01T00:00:00Z --file "$scratch/probe.jar")
-
 if [[ -z $check ]]; then
-  cp "$scratch/probe.jar" savegate-probe.jar
+  jar=$PWD/savegate-probe.jar
+  (cd "$scratch/1.20" && find . -type f | sort | cut -c3- |
+    xargs jar --create --no-manifest --date 2000-01-01T00:00:00Z --file "$jar")
 else
-  cmp -s "$scratch/probe.jar" savegate-probe.jar || die "savegate-probe.jar is not what its sources give; run probe/build.sh"
+  # By content, as the output of zlib differs between its versions.
+  mkdir "$scratch/committed"
+  (cd "$scratch/committed" && jar --extract) <savegate-probe.jar
+  diff -rq "$scratch/1.20" "$scratch/committed" || die "savegate-probe.jar is not what its sources give; run probe/build.sh"
 fi

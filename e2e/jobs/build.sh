@@ -8,7 +8,7 @@
 # PACKAGE-next is PACKAGE with the files of src/PACKAGE-next in the place of their namesakes.
 #
 # The packages kafka, consumer and lake are jobs whose connectors stay outside their jars, and broker and catalog
-# are the servers for those. Their libraries are in $SAVEGATE_TOOLS/jars/PACKAGE.
+# are the servers for those. Their libraries are in $SAVEGATE_TOOLS/jars/PACKAGE. The package relay carries its connector.
 #
 # usage: build.sh VERSION [PACKAGE]
 set -euo pipefail
@@ -45,6 +45,13 @@ if [[ $package == table ]]; then
     (cd "$scratch/classes" && jar -xf "$library")
   done
   rm -rf "$scratch/classes"/{META-INF/MANIFEST.MF,META-INF/versions,module-info.class}
+fi
+
+if [[ $package == relay ]]; then
+  connector=kafka
+  if [[ $version == 1.* ]]; then connector=consumer; fi
+  ../tools.sh $connector >&2
+  (cd "$scratch/classes" && jar -xf "$SAVEGATE_TOOLS/jars/$connector"/*.jar org)
 fi
 
 libraries=$home/lib/\*

@@ -5,6 +5,7 @@
 #   images.sh flink 1.20|2.3      localhost/flink:VERSION-v1 and -v2, whose jobs write "v1" and "v2"
 #                                 -table and -table-next, which have those jars in the place of the counter's
 #                                 and for 2.3 also -python, which is -v1 with Python and PyFlink
+#   images.sh relay 1.20|2.3      localhost/flink:VERSION-relay, whose job reads and writes Kafka
 #   images.sh controller BINARY   localhost/savegate:DIGEST, which it prints
 set -euo pipefail
 umask 022
@@ -70,13 +71,14 @@ flink_image() {
             "JAVA_HOME=/opt/java/openjdk", "JOB_VERSION='"$2"'"]}' busybox java flink "${@:3}"
 }
 
+# flink_layers VERSION PACKAGE...
 flink_layers() {
   local home package
   home=$(flink_home "$1")
   layer busybox
   layer java "$(command -v jlink)"
   layer flink "$home" "$SAVEGATE_TOOLS/jars/s3-$1"/*.jar
-  for package in counter table table-next; do
+  for package in "${@:2}"; do
     pack "$package" job_files "$here/flink-entrypoint.sh" "$("$here/../jobs/build.sh" "$1" "$package")"
   done
 }
@@ -93,7 +95,7 @@ case ${1:-}:$# in
     image localhost/services:1 '{"Env": ["PATH=/bin"]}' busybox services
     ;;
   flink:2)
-    flink_layers "$2"
+    flink_layers "$2" counter table table-next
     flink_image "$2-v1" v1 counter
     flink_image "$2-v2" v2 counter
     flink_image "$2-table" v1 table
@@ -103,6 +105,10 @@ case ${1:-}:$# in
       flink_image "$2-python" v1 python counter
     fi
     ;;
+  relay:2)
+    flink_layers "$2" relay
+    flink_image "$2-relay" v1 relay
+    ;;
   controller:2)
     pack controller controller_files "$2"
     reference=localhost/savegate:$(cut -c1-12 "$work/controller.sha256")
@@ -111,7 +117,7 @@ case ${1:-}:$# in
       "Entrypoint": ["savegate"], "Cmd": ["--help"], "User": "65532:65532", "Env": ["PATH=/usr/local/bin"]}' controller
     echo "$reference"
     ;;
-  *) die "usage: images.sh base | flink VERSION | controller BINARY" ;;
+  *) die "usage: images.sh base | flink VERSION | relay VERSION | controller BINARY" ;;
 esac
 
 jq --slurp . entries >archive/manifest.json

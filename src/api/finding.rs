@@ -136,11 +136,10 @@ macro_rules! codes {
 
         #[test]
         fn the_manual_explains_every_code() {
-            let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md");
-            let manual = std::fs::read_to_string(path).unwrap();
+            let catalog = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/cli/findings.yaml"));
             let mut missing = vec![$(stringify!($name)),+];
-            missing.retain(|code| !manual.contains(&format!("| `{code}` |")));
-            assert!(missing.is_empty(), "docs/findings.md has no row for {missing:?}");
+            missing.retain(|code| !catalog.contains(&format!("code: {code}\n")));
+            assert!(missing.is_empty(), "src/cli/findings.yaml has no entry for {missing:?}");
         }
     };
 }

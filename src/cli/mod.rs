@@ -10,11 +10,13 @@ mod completion;
 mod controller;
 mod diff;
 mod dry_run;
+mod finding;
 mod generated;
 mod inspect;
 mod output;
 mod place;
 mod records;
+mod reference;
 mod request;
 mod status;
 mod summary;
@@ -80,6 +82,11 @@ enum Command {
     Rollback(request::Rollback),
     /// Take a savepoint of a resource's job, verify it and print its path
     Savepoint(request::Args),
+    /// Explain the code of a finding, with an example and the way forward
+    Finding(finding::Args),
+    /// Print a reference page of the manual
+    #[command(hide = true)]
+    Reference { page: reference::Page },
     /// Print the CustomResourceDefinitions
     Crds(generated::Crds),
     /// Print the JSON Schema of a record
@@ -142,6 +149,8 @@ impl Command {
             Self::Abort(args) => args.run(Verb::Abort).await,
             Self::Rollback(command) => command.run().await,
             Self::Savepoint(args) => args.run(Verb::Savepoint).await,
+            Self::Finding(args) => args.run(),
+            Self::Reference { page } => page.print(Cli::command()),
             Self::Crds(command) => Ok(command.run()),
             Self::RecordSchema => Ok(generated::print_record_schema()),
             Self::Completion { shell } => Ok(completion::print_script(shell, Cli::command())),

@@ -1,4 +1,4 @@
-//! The codes of the gate's findings. `docs/findings.md` explains each.
+//! The codes of the gate's findings. `cli/findings.yaml` explains each.
 
 crate::api::codes! {
     ProgramFailed,

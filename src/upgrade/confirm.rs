@@ -72,6 +72,8 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
     if restored && stable && checkpoints.completed.is_some() && in_place {
         rollback::note_checkpoint(&mut t, &view);
         confirmed(t)
+    } else if t.is_overdue() && running && runs_empty(&t, &checkpoints) {
+        not_restored(t, Origin::Empty, true)
     } else if t.is_overdue() {
         let cause = view.trouble.as_deref().unwrap_or(match () {
             () if !running => "Not all of its tasks run; the cluster may lack slots",
@@ -94,6 +96,13 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
     } else {
         t.wait()
     }
+}
+
+/// With checkpoints on, an earlier life under the same job ID may have committed unseen.
+fn runs_empty(t: &Transition, checkpoints: &Checkpoints) -> bool {
+    checkpoints.periodic
+        && checkpoints.restored.is_none()
+        && t.attempt.purpose != Purpose::FirstStart
 }
 
 fn wants_hand_over(t: &Transition, view: &JobView) -> bool {

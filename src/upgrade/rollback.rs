@@ -92,6 +92,8 @@ fn ended(mut t: Transition, view: JobView) -> Decision {
     // A restart since then may have taken it out of Flink's history.
     let has_checkpointed =
         checkpoint.is_some() || t.line().current().is_some_and(|run| run.checkpoint_id.is_some());
+    let has_history =
+        view.checkpoints.as_ref().is_some_and(|it| it.restored.is_some() || !started_empty);
     match checkpoint {
         _ if !t.attempt.may_roll_back() => t.fail_stopped(),
         // Its checkpoints do not hold the state, so they are not offered as the way on.
@@ -101,7 +103,7 @@ fn ended(mut t: Transition, view: JobView) -> Decision {
             let situation = format!("The new version (job {}) is down.", t.attempt.job_id());
             t.with(unsafe_to_go_back()).fail(&situation, Some(checkpoint))
         }
-        None if view.checkpoints.is_none() => {
+        None if !has_history => {
             let message = "The new version's checkpoint history is lost, so it may have \
                            committed output that a rollback would repeat.";
             t.with(Finding::error(Code::HistoryLost, message)).fail_stopped()

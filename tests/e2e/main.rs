@@ -16,6 +16,7 @@ mod disruptions;
 mod edits;
 mod entries;
 mod fleet;
+mod going_back;
 mod input;
 mod large_state;
 mod life;

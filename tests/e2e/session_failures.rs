@@ -33,16 +33,16 @@ fn a_crash_on_the_first_record_is_rolled_back(t: &Scenario) {
     assert_eq!(status["jobId"], t.jobs()[2].id);
 }
 
-on_both_flinks!(no_rollback_after_a_commit, "2.3");
-fn no_rollback_after_a_commit(t: &Scenario) {
+on_both_flinks!(a_held_release_is_corrected_from_its_checkpoint, "2.3");
+fn a_held_release_is_corrected_from_its_checkpoint(t: &Scenario) {
     let (v1, _) = t.start_v1(&[]);
     let retain = "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION";
     let v2 = t.version("v2", &["--crash", "after-checkpoint", "--restarts", "0", "--set", retain]);
     let accept = json!([{"code": "LessRecoverable", "reason": "it is meant to stay down"}]);
-    let more = json!({"confirm": {"stableFor": "60s"}, "accept": accept});
+    let more = json!({"confirm": {"stableFor": "60s"}, "accept": accept, "onFailure": "Hold"});
     let upgrade = t.apply(&edited(&t.spec(&v1, &v2), more));
     let status = upgrade.wait_for("Failed");
-    status.finding("RollbackUnsafe");
+    status.finding("JobFailed");
     assert_eq!(t.jobs().len(), 2);
 
     // The way on is a corrected version, from the checkpoint that the failed one left.
@@ -66,7 +66,7 @@ fn hold_leaves_the_choice_to_a_person(t: &Scenario) {
     assert_eq!(t.jobs().len(), 2);
     assert_ne!(t.jobs()[1].state(), "CANCELED");
 
-    choose(t, &status, "Go back to the old version");
+    choose(t, &status, "Go back to");
     upgrade.wait_for("Succeeded");
     t.output.assert_continuous(&["v1"]);
     assert_eq!(t.jobs()[1].state(), "CANCELED");

@@ -102,7 +102,9 @@ spec:
                 properties:
                   maxRestarts:
                     default: 3
-                    description: How often the job may restart meanwhile. Past that, `onFailure` applies.
+                    description: >-
+                      How often the job may restart meanwhile, and again within `watchFor`. Past
+                      that, `onFailure` applies.
                     format: int32
                     maximum: 2147483647
                     minimum: 0.0
@@ -123,6 +125,18 @@ spec:
                       The time limit for starting a version, and for confirming it. Past it,
                       `onFailure` applies.
                     maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time with its unit, such as 90s, 10 min, 1h30m or 1d
+                      rule: >-
+                        self.lowerAscii().matches('^ *(pt)?([0-9]{1,13}([.][0-9]{1,13})?
+                        *(d|day|days|h|hr|hrs|hour|hours|m|min|mins|minute|minutes|s|sec|secs|second|seconds|ms|milli|millis|millisecond|milliseconds|µs|us|micro|micros|microsecond|microseconds|ns|nano|nanos|nanosecond|nanoseconds) *)+$')
+                  watchFor:
+                    description: >-
+                      For how long after `Succeeded` a release that keeps failing, or stops
+                      checkpointing, is still taken back. The default is `0s`.
+                    maxLength: 64
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must be a length of time with its unit, such as 90s, 10 min, 1h30m or 1d
@@ -239,6 +253,16 @@ spec:
                     maxItems: 8
                     type: array
                 type: object
+              cutover:
+                description: "`Checkpoint` hands the state over through a checkpoint and a cancel, so that large state is down for far less time. Where a checkpoint cannot serve, a savepoint is used."
+                enum:
+                - Savepoint
+                - Checkpoint
+                - savepoint
+                - SAVEPOINT
+                - checkpoint
+                - CHECKPOINT
+                type: string
               dropState:
                 description: >-
                   State that may be lost. An entry is used up by the upgrade that succeeds with
@@ -1111,6 +1135,51 @@ spec:
                     description: Why the request was not carried out.
                     nullable: true
                     type: string
+                  findings:
+                    description: What that dry run found.
+                    items:
+                      description: One thing that a check found.
+                      properties:
+                        code:
+                          description: A stable name for the kind of finding.
+                          type: string
+                        fix:
+                          description: What to do about it.
+                          nullable: true
+                          type: string
+                        message:
+                          description: What is wrong, and what would be lost.
+                          type: string
+                        operatorId:
+                          description: The ID of the operator concerned, as 32 hex digits.
+                          nullable: true
+                          type: string
+                        policy:
+                          description: The FlinkUpgradePolicy that it comes from.
+                          nullable: true
+                          type: string
+                        severity:
+                          description: "`Error` stops the upgrade. `Warning` and `Info` do not."
+                          enum:
+                          - Error
+                          - Warning
+                          - Info
+                          type: string
+                        state:
+                          description: The name of the state concerned.
+                          nullable: true
+                          type: string
+                        uid:
+                          description: The uid of that operator, where it is known.
+                          nullable: true
+                          type: string
+                      required:
+                      - code
+                      - message
+                      - severity
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                   request:
                     description: The value of the annotation that this answers.
                     type: string
@@ -1144,6 +1213,10 @@ spec:
                     - path
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  verdict:
+                    description: How the dry run of a rollback ended.
+                    nullable: true
+                    type: string
                 required:
                 - request
                 type: object
@@ -1156,6 +1229,10 @@ spec:
                 description: How many attempts have begun.
                 format: int64
                 type: integer
+              beforeDryRun:
+                description: What the status goes back to after the dry run of a rollback.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: "`Ready`, `Reconciling` and `Stalled`, as kstatus reads them."
                 items:
@@ -1267,6 +1344,12 @@ spec:
                       description: The attempt's number.
                       format: int64
                       type: integer
+                    cutover:
+                      description: "`Checkpoint` if the state was handed over through one."
+                      enum:
+                      - Savepoint
+                      - Checkpoint
+                      type: string
                     downtime:
                       description: The time from the stop until all tasks ran steadily again.
                       maxLength: 64
@@ -1281,6 +1364,16 @@ spec:
                       description: When it ended.
                       format: date-time
                       type: string
+                    expectedDowntime:
+                      description: What its check predicted for that.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a length of time with its unit, such as 90s, 10 min, 1h30m or 1d
+                        rule: >-
+                          self.lowerAscii().matches('^ *(pt)?([0-9]{1,13}([.][0-9]{1,13})?
+                          *(d|day|days|h|hr|hrs|hour|hours|m|min|mins|minute|minutes|s|sec|secs|second|seconds|ms|milli|millis|millisecond|milliseconds|µs|us|micro|micros|microsecond|microseconds|ns|nano|nanos|nanosecond|nanoseconds) *)+$')
                     generation:
                       description: The generation of the spec that it worked on.
                       format: int64
@@ -1545,7 +1638,7 @@ spec:
                     format: int64
                     type: integer
                   expectedDowntime:
-                    description: The job's last downtime, and the time that moving the trial took.
+                    description: The downtime to expect, with the time that moving the trial took.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -1633,7 +1726,9 @@ spec:
                     description: Of all that was checked. The check before the stop must arrive at the same one.
                     type: string
                   expectedDowntime:
-                    description: The job's last downtime, and the time that moving the trial's state took.
+                    description: >-
+                      From the job's last downtime, the growth of its state, and the time that moving
+                      the trial took.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -1653,6 +1748,10 @@ spec:
                   released:
                     description: Whether the wait is over, and the second check has yet to end.
                     type: boolean
+                  request:
+                    description: The request for a rollback, if the plan is of one.
+                    nullable: true
+                    type: string
                   sha256:
                     description: The SHA-256 of the jar that was checked.
                     nullable: true
@@ -1668,6 +1767,7 @@ spec:
                       - ChangesFlink
                       - Restores
                       - KeepsRestarting
+                      - OneWay
                       type: string
                     type: array
                 required:
@@ -1695,6 +1795,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              route:
+                description: The version that a rollback has named, as found in the job's line.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               savepoint:
                 description: "The latest attempt's savepoint: the trial until the job has stopped, then the final one."
                 nullable: true
@@ -1826,6 +1930,86 @@ spec:
                     type: string
                 required:
                 - path
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              takeBack:
+                description: Whether the latest release is being watched or taken back.
+                nullable: true
+                properties:
+                  cause:
+                    description: Why it is taken back.
+                    nullable: true
+                    properties:
+                      code:
+                        description: A stable name for the kind of finding.
+                        type: string
+                      fix:
+                        description: What to do about it.
+                        nullable: true
+                        type: string
+                      message:
+                        description: What is wrong, and what would be lost.
+                        type: string
+                      operatorId:
+                        description: The ID of the operator concerned, as 32 hex digits.
+                        nullable: true
+                        type: string
+                      policy:
+                        description: The FlinkUpgradePolicy that it comes from.
+                        nullable: true
+                        type: string
+                      severity:
+                        description: "`Error` stops the upgrade. `Warning` and `Info` do not."
+                        enum:
+                        - Error
+                        - Warning
+                        - Info
+                        type: string
+                      state:
+                        description: The name of the state concerned.
+                        nullable: true
+                        type: string
+                      uid:
+                        description: The uid of that operator, where it is known.
+                        nullable: true
+                        type: string
+                    required:
+                    - code
+                    - message
+                    - severity
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  failure:
+                    description: A digest of its exception, to compare with the earlier version's.
+                    nullable: true
+                    type: string
+                  jobId:
+                    description: The release's job.
+                    type: string
+                  release:
+                    description: A digest of its `to` and `retryNonce`.
+                    type: string
+                  since:
+                    description: When the stage began.
+                    format: date-time
+                    type: string
+                  stage:
+                    description: "`Watching` during `confirm.watchFor`, `Due` from the release's failure until the end of its rollback, and then `Over`."
+                    enum:
+                    - Watching
+                    - Due
+                    - Over
+                    type: string
+                  until:
+                    description: When the watch ends.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - jobId
+                - release
+                - since
+                - stage
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               version:

@@ -92,6 +92,7 @@ fn keyed_state_is_rewritten_unless_it_has_no_canonical_format() {
     setup.new.vertices.iter_mut().for_each(|vertex| vertex.max_parallelism = Some(256));
     assert_eq!(setup.errors(), NONE);
     setup.snapshot.operators[1].keyed_layout = Some(KeyedLayout::Files);
+    setup.new.backend = Backend::RocksDb;
     assert_eq!(setup.errors(), NONE);
     (setup.old_op(1).async_state, setup.new_op(1).async_state) = (true, true);
     setup.refusal("MoveNeedsCanonical");

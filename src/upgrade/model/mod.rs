@@ -348,7 +348,8 @@ impl Model for Protocol {
             }
         }
         // A write to Kubernetes names the version that it was made for.
-        let is_outdated = state.system.world.pods != before.system.world.pods;
+        let (now, then) = (&state.system.world, &before.system.world);
+        let is_outdated = now.pods != then.pods || now.order != then.order;
         state.system.straggler.take_if(|it| is_outdated && it.is_to_kubernetes());
         Some(state)
     }

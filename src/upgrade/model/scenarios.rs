@@ -243,7 +243,7 @@ fn the_promises_hold() {
 #[test]
 fn a_promise_breaks_when_a_guard_is_taken_out() {
     use Guard::*;
-    let cases: [(_, _, _, &[Disturbance], _); 13] = [
+    let cases: [(_, _, _, &[Disturbance], _); 12] = [
         (VerifyingFiles, SessionByName, UPGRADE, &[World(SavepointIsDamaged)], "No empty start"),
         (KeepingLosses, SessionByName, EMPTIED, &[], "No silent loss"),
         (Gating, SessionByName, REFUSALS, &[], "Refuse first"),
@@ -268,11 +268,10 @@ fn a_promise_breaks_when_a_guard_is_taken_out() {
         (SparingWhatIsNeeded, SessionByName, PAUSE, &[], "The state is the user's"),
         (FindingTheLast, SessionByName, CUTOVER, &[], "Any crash, same ending"),
         (Securing, SessionByName, NOT_RETAINED, &[], "The state is the user's"),
-        (WaitingOutTheCache, SessionByName, WATCHED, &[World(Checkpoints)], "No silent loss"),
     ];
     let mut kept = Vec::new();
     for (guard, platform, moves, kinds, promise) in cases {
-        let retains_checkpoints = ![NOT_RETAINED, WATCHED].contains(&moves);
+        let retains_checkpoints = moves != NOT_RETAINED;
         let scenario = Scenario {
             without: Some(guard),
             retains_checkpoints,

@@ -31,7 +31,7 @@ fn the_way_out_of_a_failure_quotes_no_version_with_a_secret() {
     };
     assert!(choices(jar(1)).contains("1.jar"));
     let choices = choices(with_password("hunter2"));
-    assert!(choices.contains("the old version") && !choices.contains("hunter2"), "{choices}");
+    assert!(choices.contains("Go back to 1.jar") && !choices.contains("hunter2"), "{choices}");
 }
 
 #[test]

@@ -87,12 +87,12 @@ fn the_old_version_does_not_start_while_the_new_one_is_silent() {
 }
 
 #[test]
-fn a_checkpoint_from_within_the_silence_closes_the_way_back() {
+fn a_checkpoint_from_within_the_silence_closes_the_way_back_to_the_savepoint() {
     for mut story in stories_in("Cancel") {
         story.sits_out(&silent_job_manager());
         story.sees(story.job(JobState::Cancelled, true));
-        assert_eq!(story.ending(), Phase::Failed);
-        assert!(story.finding(Code::RollbackUnsafe).is_error());
+        // The attempt ends with no start. Another goes back from that checkpoint.
+        assert_eq!(story.ending(), Phase::RollingBack);
     }
 }
 

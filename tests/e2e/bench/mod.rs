@@ -3,6 +3,7 @@
 mod application;
 mod scale;
 mod session;
+mod way_back;
 
 use std::time::{Duration, Instant};
 
@@ -45,7 +46,7 @@ fn compare<A: Arena>(arena: &A, title: &str, warm_up: usize, rounds: usize) {
             let began = Instant::now();
             arena.upgrade(way, &job, release);
             let whole = began.elapsed();
-            let gap = gap(arena, release);
+            let gap = gap(arena, release, A::WAYS[way].to_lowercase().contains("checkpoint"));
             eprintln!("{title}, {}: {gap:.2?} of {whole:.2?}", A::WAYS[way]);
             if round >= warm_up {
                 times[way].0.push(gap.as_secs_f64());
@@ -73,15 +74,20 @@ fn settle(arena: &impl Arena, release: usize) -> String {
 }
 
 /// From the last record of the release before to the first of this one, which must be the next.
-fn gap(arena: &impl Arena, release: usize) -> Duration {
-    let read = |release, end| {
-        let line = eventually("the release's output", || arena.line(release, end));
-        let (count, millis) = line.split_once(' ').unwrap();
-        (count.parse::<u64>().unwrap(), millis.parse::<u64>().unwrap())
-    };
+/// The job has no transactions, so after a cancel it `repeats` some records of that release.
+fn gap(arena: &impl Arena, release: usize, repeats: bool) -> Duration {
+    let read =
+        |release, end| record(&eventually("the release's output", || arena.line(release, end)));
     let (first, last) = (read(release, "head"), read(release - 1, "tail"));
-    assert_eq!(first.0, last.0 + 1, "the count did not carry on");
+    let earliest = if repeats { read(release - 1, "head").0 } else { last.0 };
+    assert!((earliest..=last.0).contains(&(first.0 - 1)), "the count did not carry on");
     Duration::from_millis(first.1 - last.1)
+}
+
+/// The count and the time in a line of the job's output.
+fn record(line: &str) -> (u64, u64) {
+    let (count, millis) = line.split_once(' ').unwrap();
+    (count.parse().unwrap(), millis.parse().unwrap())
 }
 
 /// Stops a job as quickly as REST allows, and gives its savepoint.
@@ -99,6 +105,21 @@ fn stop_unchecked(flink: &Flink, job: &str, directory: &str) -> String {
             outcome => return outcome["location"].as_str().expect("a savepoint").to_owned(),
         }
     }
+}
+
+/// Cancels a job after a checkpoint, and gives what is probably its last one.
+fn cancel_unchecked(flink: &Flink, job: &str, directory: &str) -> String {
+    let url = format!("{}/jobs/{job}", flink.url);
+    let trigger = http::succeed("POST", &format!("{url}/checkpoints"), &json!({}));
+    let result = format!("{url}/checkpoints/{}", trigger["request-id"].as_str().unwrap());
+    let id = loop {
+        match http::get(&result)["operation"]["checkpointId"].as_u64() {
+            Some(id) => break id,
+            None => std::thread::sleep(Duration::from_millis(5)),
+        }
+    };
+    http::succeed("PATCH", &url, &Value::Null);
+    format!("{directory}/{job}/chk-{id}")
 }
 
 fn median(values: &[f64]) -> f64 {

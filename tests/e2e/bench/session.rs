@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Arena, compare, plan, stop_unchecked};
+use super::{Arena, cancel_unchecked, compare, plan, stop_unchecked};
 use crate::harness::flink::{Flink, Uploaded};
 use crate::harness::{Scenario, edited, http, must, run};
 
@@ -17,17 +17,23 @@ struct Session {
 #[test]
 #[ignore = "a measurement: run `make bench`"]
 fn gap() {
-    for (mebibytes, rounds) in plan("0:9,1024:3") {
+    for (mebibytes, rounds) in plan("0:9,256:5,1024:5") {
         let t = Scenario::new("bench", "2.3");
         let uploaded = must(t.flink.upload(&t.flink.jar("counter")));
         let session = Session { t, mebibytes, uploaded };
-        session.t.start(&session.t.paced(0, mebibytes));
+        session.t.start(&session.version(0));
         let warm_up = if mebibytes == 0 { 3 } else { 0 };
         compare(&session, &format!("Session cluster, {mebibytes} MiB"), warm_up, rounds);
     }
 }
 
 impl Session {
+    fn version(&self, release: usize) -> Value {
+        let mut version = self.t.paced(release, self.mebibytes);
+        version["args"].as_array_mut().unwrap().push(json!("--retain"));
+        version
+    }
+
     fn cli(&self, words: &[&str]) -> String {
         let flink = &self.t.flink;
         let mut command = Command::new(format!("{}/bin/flink", flink.home()));
@@ -38,7 +44,13 @@ impl Session {
 }
 
 impl Arena for Session {
-    const WAYS: &'static [&'static str] = &["Unchecked REST script", "Savegate", "Flink's CLI"];
+    const WAYS: &'static [&'static str] = &[
+        "Unchecked savepoint script",
+        "Savegate",
+        "Unchecked checkpoint script",
+        "Savegate, `cutover: Checkpoint`",
+        "Flink's CLI",
+    ];
 
     fn flink(&self) -> Flink {
         self.t.flink.clone()
@@ -50,25 +62,30 @@ impl Arena for Session {
     }
 
     fn upgrade(&self, way: usize, job: &str, release: usize) {
-        let Self { t, mebibytes, uploaded } = self;
-        let (to, directory) = (t.paced(release, *mebibytes), t.s3_uri("savepoints"));
+        let Self { t, uploaded, .. } = self;
+        let (to, directory) = (self.version(release), t.s3_uri("savepoints"));
         match way {
-            0 => {
+            0 | 2 => {
+                let snapshot = match way {
+                    0 => stop_unchecked(&t.flink, job, &directory),
+                    _ => cancel_unchecked(&t.flink, job, &t.s3_uri("checkpoints")),
+                };
                 let request = json!({
                     "entryClass": to["entryClass"],
                     "programArgsList": to["args"],
-                    "savepointPath": stop_unchecked(&t.flink, job, &directory),
+                    "savepointPath": snapshot,
                 });
                 http::succeed("POST", &format!("{}{}/run", t.flink.url, uploaded.path), &request);
             }
-            1 => {
-                let spec = t.spec(&t.paced(release - 1, *mebibytes), &to);
+            1 | 3 => {
+                let spec = t.spec(&self.version(release - 1), &to);
                 // The other ways restart the job faster than the watch can follow.
-                let consent =
-                    json!({"code": "JobReplaced", "reason": format!("release {release}")});
-                let changes = json!({"savepoint": {"directory": directory}, "accept": [consent]});
-                let spec = edited(&spec, changes);
-                t.apply(&spec).wait_for("Succeeded");
+                let accept = ["JobReplaced", "OutputMayRepeat"]
+                    .map(|code| json!({"code": code, "reason": format!("release {release}")}));
+                let cutover = if way == 1 { "Savepoint" } else { "Checkpoint" };
+                let changes = json!({"savepoint": {"directory": directory}, "accept": accept, "cutover": cutover});
+                let status = t.apply(&edited(&spec, changes)).wait_for("Succeeded");
+                assert!(!status.codes("Info").contains(&"SavepointUsed"), "{status}");
             }
             _ => {
                 let said = self.cli(&["stop", "--type", "native", "-p", &directory, job]);

@@ -3,10 +3,10 @@
 mod consumer;
 mod fixes;
 mod iceberg;
-mod kafka;
+pub mod kafka;
 mod lineage;
 mod records;
-mod servers;
+pub mod servers;
 
 use std::fs;
 

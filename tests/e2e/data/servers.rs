@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::harness::flink::Flink;
 use crate::harness::{Scenario, must, run, stack};
 
 fn libraries(package: &str) -> String {
@@ -32,11 +33,15 @@ pub struct Server {
 
 impl Server {
     pub fn start(t: &Scenario, package: &'static str, argument: &str) -> Self {
-        let path = format!("{}:{}/*", t.flink.jar(package).display(), libraries(package));
-        let log = t.dir.join(format!("{package}.log"));
+        Self::start_in(&t.dir, &t.flink, package, argument)
+    }
+
+    fn start_in(dir: &Path, flink: &Flink, package: &'static str, argument: &str) -> Self {
+        let path = format!("{}:{}/*", flink.jar(package).display(), libraries(package));
+        let log = dir.join(format!("{package}.log"));
         let mut java = Command::new("java");
         java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx768m", "-cp", &path]);
-        java.args([&format!("{package}.Main"), argument]).current_dir(&t.dir);
+        java.args([&format!("{package}.Main"), argument]).current_dir(dir);
         java.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
         let mut child = java.spawn().expect("java starts");
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
@@ -71,15 +76,19 @@ pub struct Broker {
 
 impl Broker {
     pub fn start(t: &Scenario) -> Self {
-        let sockets = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        Self::start_at(&t.dir, "127.0.0.1")
+    }
+
+    pub fn start_at(dir: &Path, host: &str) -> Self {
+        let sockets = [(); 3].map(|()| TcpListener::bind((host, 0)).unwrap());
         let [plain, secured, quorum] =
             sockets.each_ref().map(|it| it.local_addr().unwrap().to_string());
         let request = "req -x509 -newkey rsa:2048 -nodes -keyout broker.key -out broker.crt -subj /CN=broker \
                        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-        must(run(Command::new("openssl").args(request.split(' ')).current_dir(&t.dir)));
+        must(run(Command::new("openssl").args(request.split(' ')).current_dir(dir)));
         let pem =
-            ["broker.key", "broker.crt"].map(|name| fs::read_to_string(t.dir.join(name)).unwrap());
-        fs::write(t.dir.join("broker.pem"), pem.concat()).unwrap();
+            ["broker.key", "broker.crt"].map(|name| fs::read_to_string(dir.join(name)).unwrap());
+        fs::write(dir.join("broker.pem"), pem.concat()).unwrap();
         let login = "org.apache.kafka.common.security";
         let settings = format!(
             "listeners=PLAINTEXT://{plain},SASL_SSL://{secured},CONTROLLER://{quorum}
@@ -95,8 +104,13 @@ impl Broker {
             listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={login}.scram.ScramLoginModule required;
             listener.name.sasl_ssl.plain.sasl.jaas.config={login}.plain.PlainLoginModule required user_reader=\"plain-secret\" user_guest=\"guest-secret\";"
         );
-        fs::write(t.dir.join("broker.properties"), settings).unwrap();
+        fs::write(dir.join("broker.properties"), settings).unwrap();
         drop(sockets);
-        Self { server: Server::start(t, "broker", "broker.properties"), plain, secured }
+        let flink = Flink { version: "2.3", url: String::new() };
+        Self {
+            server: Server::start_in(dir, &flink, "broker", "broker.properties"),
+            plain,
+            secured,
+        }
     }
 }

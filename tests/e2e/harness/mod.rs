@@ -22,6 +22,10 @@ use serde_json::Value;
 pub use node::Node;
 pub use scenario::Scenario;
 
+/// Options of the counting job.
+pub const RETAIN: [&str; 2] =
+    ["--set", "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION"];
+
 /// Long enough for a loaded machine. Only a failing test waits this long.
 static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
     let seconds = std::env::var("SAVEGATE_E2E_PATIENCE").ok().and_then(|text| text.parse().ok());

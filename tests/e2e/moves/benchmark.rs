@@ -1,4 +1,4 @@
-//! `make bench-move`: what docs/moving-state.md shows.
+//! `make bench-move`: what docs/speed.md shows.
 
 use std::fs;
 use std::process::Command;
@@ -8,6 +8,7 @@ use k8s_openapi::jiff::SignedDuration;
 use serde_json::json;
 
 use crate::check::command;
+use crate::harness::upgrade::Status;
 use crate::harness::{Scenario, edited, must};
 use crate::table::row::version;
 
@@ -26,8 +27,9 @@ fn a_rewrite_grows_no_faster_than_the_state() {
 fn measure(mebibytes: u32) -> (f64, f64, f64) {
     let t = Scenario::new("benchmark", "2.3");
     let job = |label, max| {
+        let uid = if label == "v4" { "renamed" } else { "ballast" };
         let stages = format!(
-            "numbers,uid=src value,uid=count ballast,uid=ballast,max={max},mebibytes={mebibytes} \
+            "numbers,uid=src value,uid=count ballast,uid={uid},max={max},mebibytes={mebibytes} \
              files,uid=out --set state.backend.type=rocksdb execution.checkpointing.incremental=true"
         );
         version(&t, "table", label, &stages)
@@ -44,22 +46,31 @@ fn measure(mebibytes: u32) -> (f64, f64, f64) {
     let entry = json!({"operator": "ballast", "rekey": true, "reason": "a test"});
     let spec = edited(&t.spec(&job("v2", 128), &job("v3", 256)), json!({"moveState": [entry]}));
     let status = t.apply(&spec).wait_for("Succeeded");
-    t.output.assert_continuous(&["v1", "v2", "v3"]);
+    let rewrite = took(&status);
+    t.output.wait_for_more("v3");
+
+    let rename = json!({"operator": "ballast", "toOperator": "renamed", "reason": "a test"});
+    let spec = edited(&spec, json!({"to": job("v4", 256), "moveState": [rename]}));
+    let rename = took(&t.apply(&spec).wait_for("Succeeded"));
+    t.output.assert_continuous(&["v1", "v2", "v3", "v4"]);
     must(t.jobs().pop().unwrap().cancel());
-    let took: SignedDuration = status["moves"]["took"].as_str().unwrap().parse().unwrap();
-    let rewrite = took.as_secs_f64();
 
     let options = [&format!("--to={}", t.file_uri("moved")), &*format!("--move-state={entry}")];
     let memory = peak_memory(command("move", &t, &savepoint, &job("v3", 256), &options));
     println!(
         "{mebibytes} MiB: rekey {rewrite:.1} s, savepoint and restore {plain:.1} s, ratio {:.2}; \
-         {memory:.0} MiB of memory",
+         {memory:.0} MiB of memory; a new uid {rename:.3} s",
         rewrite / plain
     );
+    assert!(rename < 1.0);
     for directory in ["plain", "savepoints", "moved"] {
         fs::remove_dir_all(t.dir.join(directory)).unwrap();
     }
     (rewrite, plain, memory)
+}
+
+fn took(status: &Status) -> f64 {
+    status["moves"]["took"].as_str().unwrap().parse::<SignedDuration>().unwrap().as_secs_f64()
 }
 
 /// In MiB, of the command or the largest process that it starts.

@@ -21,13 +21,10 @@ use crate::harness::flink::Job;
 use crate::harness::output::Output;
 use crate::harness::upgrade::{Status, Upgrade};
 use crate::harness::wired::{Exchange, Server, Wired};
-use crate::harness::{Scenario, edited, eventually, must, run, savegate};
-
-const RETAIN: [&str; 2] =
-    ["--set", "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION"];
+use crate::harness::{RETAIN, Scenario, edited, eventually, must, run, savegate};
 
 /// A scenario whose controller looks at the job every second.
-fn watched(test: &str, flink_version: &'static str) -> Scenario {
+pub fn watched(test: &str, flink_version: &'static str) -> Scenario {
     let mut t = Scenario::new(test, flink_version);
     t.flags = vec!["--watch-interval=1s".into()];
     t

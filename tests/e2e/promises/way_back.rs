@@ -28,12 +28,12 @@ fn crash(t: &Scenario) -> Job {
 }
 
 /// Upgrades to a `v2` that commits output and then crashes once.
-fn release_and_crash(t: &Scenario, options: &[&str]) -> (Upgrade, Job) {
+fn release_and_crash(t: &Scenario, options: &[&str]) {
     let (v1, _) = t.start_v1(&[]);
     let upgrade = t.apply(&spec(t, &v1, &fragile_version(t, "v2", options), json!({})));
     upgrade.wait_for("Succeeded");
     t.output.wait_for_more("v2");
-    (upgrade, crash(t))
+    crash(t);
 }
 
 #[test]
@@ -47,14 +47,13 @@ fn a_rollback_during_a_restart_delay_keeps_the_newest_state() {
 }
 
 #[test]
-fn a_rollback_does_not_cancel_a_job_whose_checkpoint_would_go() {
+fn a_rollback_copies_a_checkpoint_that_the_cancel_deletes() {
     let t = watched("restart_delay_unretained", "1.20");
-    let (upgrade, job) = release_and_crash(&t, &[]);
+    release_and_crash(&t, &[]);
     let checkpoint = newest_checkpoint(&t);
-    let said = ask(&t.name, "rollback");
-    assert!(checkpoint.exists(), "the newest state was deleted: {said:?}");
-    assert_ended(&upgrade.status(), "Refused", "CheckpointNotRetained");
-    assert_eq!((copies(&t), t.jobs().len()), (vec![job.id], 2));
+    must(ask(&t.name, "rollback"));
+    t.output.assert_continuous(&["v1", "v2", "v1"]);
+    assert!(!checkpoint.exists() && copies(&t).len() == 1);
 }
 
 #[test]

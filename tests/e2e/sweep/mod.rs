@@ -15,7 +15,8 @@ use lane::{Ending, Lane};
 use points::Point;
 
 const FLINKS: [&str; 2] = ["1.20", "2.3"];
-const STORIES: [Story; 3] = [Story::Upgrade, Story::Rollback, Story::Move];
+const STORIES: [Story; 5] =
+    [Story::Upgrade, Story::Rollback, Story::Move, Story::TakeBack, Story::Cutover];
 const FAULTS: [Fault; 3] = [Fault::KillBefore, Fault::KillAfter, Fault::DropReply];
 /// A lane mostly waits for Flink.
 const LANES_PER_FLINK: usize = 4;
@@ -30,13 +31,16 @@ enum Story {
     Rollback,
     /// An upgrade that rewrites the counter's state.
     Move,
+    /// A release with one more operator fails once it has committed, and retains no checkpoint.
+    TakeBack,
+    Cutover,
 }
 
 impl Story {
     fn last_phase(self) -> &'static str {
         match self {
-            Self::Upgrade | Self::Move => "Succeeded",
-            Self::Rollback => "RolledBack",
+            Self::Upgrade | Self::Move | Self::Cutover => "Succeeded",
+            Self::Rollback | Self::TakeBack => "RolledBack",
         }
     }
 }
@@ -109,6 +113,7 @@ fn record(flink: &'static str, story: Story) -> CleanRun {
     let jobs = match story {
         Story::Upgrade | Story::Move => &["FINISHED", "RUNNING"][..],
         Story::Rollback => &["FINISHED", "CANCELED", "RUNNING"],
+        Story::TakeBack | Story::Cutover => &["CANCELED", "RUNNING"],
     };
     assert_eq!(ending.jobs, jobs);
     assert!(ending.follows_the_running_job);
@@ -117,6 +122,8 @@ fn record(flink: &'static str, story: Story) -> CleanRun {
     let (trials, stops) = match (story, flink) {
         (Story::Move, "2.3") => (2, 2),
         (Story::Move, _) => (1, 2),
+        (Story::TakeBack, _) => (0, 0),
+        (Story::Cutover, _) => (1, 0),
         _ => (1, 1),
     };
     assert_eq!((counts, ending.uploads_left), ((1, trials, stops, 1), 0));

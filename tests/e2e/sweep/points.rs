@@ -74,6 +74,7 @@ fn describe(Exchange { server, request, .. }: &Exchange) -> Option<String> {
         (Server::Flink, "PATCH") => "cancel".to_owned(),
         (Server::Flink, "DELETE") => "delete upload".to_owned(),
         (Server::Store, "PUT") if last_segment.ends_with(".line") => "line".to_owned(),
+        (Server::Store, "PUT") if request.path.contains("/secured-") => "copy".to_owned(),
         (Server::Store, "PUT") if request.path.contains("/moved-") => "moved snapshot".to_owned(),
         (Server::Store, "PUT") => "record".to_owned(),
         (Server::Store, _) => "delete trial".to_owned(),

@@ -63,7 +63,7 @@ fn every_write_meets_every_fault() {
                     writers.push(label);
                     assert_adopted(t);
                 }
-                Story::Rollback => assert_nothing_is_left(t),
+                _ => assert_nothing_is_left(t),
             }
             t.output.assert_continuous(&writers.iter().map(String::as_str).collect::<Vec<_>>());
             let count = std::mem::take(&mut *script.lock().unwrap()).seen.len();

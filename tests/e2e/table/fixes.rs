@@ -47,9 +47,9 @@ fn every_refusal_of_the_gate_is_followed_somewhere() {
     let source = include_str!("../../../src/gate/code.rs");
     let list = source.split(['{', '}']).nth(1).unwrap();
     let mut codes = Vec::from_iter(list.split(',').map(str::trim).filter(|it| !it.is_empty()));
+    let catalog = include_str!("../../../src/cli/findings.yaml");
+    codes.retain(|code| catalog.contains(&format!("code: {code}\n      severity: Error")));
     assert!(codes.len() > 60);
-    let manual = include_str!("../../../docs/findings.md");
-    codes.retain(|code| manual.contains(&format!("| `{code}` | Error")));
     for row in harmful().into_iter().chain(other_rows()) {
         codes.retain(|code| !matches!(row.ending, Ending::Refused([only]) if only == code));
     }
@@ -57,6 +57,7 @@ fn every_refusal_of_the_gate_is_followed_somewhere() {
         include_str!("later_fixes.rs"),
         include_str!("../data/fixes.rs"),
         include_str!("../data/iceberg.rs"),
+        include_str!("../going_back/by_hand.rs"),
     ];
     codes.retain(|code| !stories.concat().contains(&format!("\"{code}\"")));
     assert_eq!(codes, [""; 0]);
@@ -74,6 +75,7 @@ fn other_rows() -> Vec<Row> {
         row(codes).always("uid=out", &format!("uid=out --set state.backend.type={backend}"))
     };
     let (rekeyed, hash) = ("uid=count,max=16", format!("hash={}", id_of("count")));
+    let rekey = json!({"operator": "count", "rekey": true, "reason": "a test"});
     let misspelt =
         json!({"operator": "count", "state": "count", "toState": "sean", "reason": "a test"});
     vec![
@@ -98,7 +100,7 @@ fn other_rows() -> Vec<Row> {
             .edit("value,uid=count value,uid=other", &format!("value,uid=other,{hash}")),
         beside(&["MasterStateLost"], "hook,uid=hooked").edit("hook,", "filter,"),
         row(&["RestoreFails"]).edit("files,", "tally,uid=new,quiet,trusting files,"),
-        row(&["MoveNeedsCanonical"]).edit("uid=count", rekeyed).native(),
+        on(&["MoveNeedsCanonical"], "forst").edit("uid=count", rekeyed).with(json!({"moveState": [rekey]})),
         row(&["MoveInvalid"]).edit("uid=count", "uid=count,state=seen").with(json!({"moveState": [misspelt]})),
         row(&["MatchAmbiguous"])
             .always("numbers,uid=src", "numbers,uid=src window window")
@@ -192,7 +194,11 @@ fn by_hand(code: &str, spec: &mut Value, running: Value) {
         "MoveInvalid" => spec["moveState"][0]["toState"] = json!("seen"),
         "StateClaimedTwice" => replace(&format!(",hash={}", id_of("count")), ""),
         "AllStateWaived" => spec["dropState"] = json!([]),
-        "MoveNeedsCanonical" | "FormatUnsupported" => spec["savepoint"]["format"] = json!("Auto"),
+        "MoveNeedsCanonical" => {
+            replace(",max=16", "");
+            spec["moveState"] = json!([]);
+        }
+        "FormatUnsupported" => spec["savepoint"]["format"] = json!("Auto"),
         "UidUnstable" => {
             replace("uid=random", "uid=count");
             replace("uid.generation=ALWAYS", "uid.generation=PLAN_ONLY");
@@ -201,6 +207,7 @@ fn by_hand(code: &str, spec: &mut Value, running: Value) {
             replace("type=forst", "type=rocksdb");
             spec["savepoint"]["format"] = json!("Canonical");
         }
+        "RollbackImpossible" if spec["from"] == running => spec["onFailure"] = json!("Hold"),
         "RollbackImpossible" | "MeaningUnchecked" | "KryoUnchecked" | "ConnectorUnchecked" => {
             spec["from"] = running
         }

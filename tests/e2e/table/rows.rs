@@ -76,7 +76,7 @@ pub fn harmful() -> Vec<Row> {
             .edit("legacy,uid=src,state=topic-partition-offset-states", "numbers,uid=src"),
         refused("legacy-source-no-from", SilentLoss, &["ConnectorSwapped"]).of(LEGACY)
             .edit("legacy,uid=src,state=topic-partition-offset-states", "numbers,uid=src").no_from(),
-        refused("source-state-renamed", SilentLoss, &["StateRemoved"]).of(LEGACY).edit("topic-partition-offset-states", "offsets"),
+        refused("source-state-renamed", SilentLoss, &["StateRenamed"]).of(LEGACY).edit("topic-partition-offset-states", "offsets"),
         refused("sql-join-added", Rejected, NO_MATCH).of(SQL).edit("sql", "sql,join"),
         refused("sql-parallelism-changed", Rejected, NO_MATCH).of(SQL).edit("sql", "sql --set parallelism.default=4"),
         refused("sql-aggregate-added", RestartLoop, &["SerializerIncompatible"]).of(SQL).edit("sql", "sql,sum"),

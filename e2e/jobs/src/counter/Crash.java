@@ -1,6 +1,5 @@
 package counter;
 
-import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Locale;
@@ -19,15 +18,18 @@ final class Crash implements MapFunction<String, String>, CheckpointListener {
 
     private final When when;
     private final String marker;
+    private final String hangMarker;
     private transient boolean checkpointed;
 
-    Crash(String when, String marker) {
+    Crash(String when, String marker, String hangMarker) {
         this.marker = marker;
+        this.hangMarker = hangMarker;
         this.when = When.valueOf(when.toUpperCase(Locale.ROOT).replace('-', '_'));
     }
 
     @Override
-    public String map(String line) throws IOException {
+    public String map(String line) throws Exception {
+        StopFaults.waitWhileExists(hangMarker);
         boolean isMarked = marker != null && new java.io.File(marker).exists();
         if (isMarked || when == When.FIRST_RECORD || (when == When.AFTER_CHECKPOINT && checkpointed)) {
             String said = isMarked ? " " + Files.readString(Path.of(marker)) : "";

@@ -30,7 +30,7 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  * --uid UID                  of the keyed counter (count)
  * --tally-uid UID            of the stateful operator chained to it (tally)
  * --no-uids                  lets Flink generate every operator ID
- * --state count|seen         the name of the counter's state (count)
+ * --state count|seen         the name of the counter's state (count); count+last and seen+last add a second one
  * --max-parallelism N        of the counter
  * --extra UID                adds one more stateful operator
  * --unrelated                runs another graph, which shares no operator and writes nothing
@@ -42,6 +42,7 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  * --set KEY=VALUE            sets any Flink option in code; may be repeated
  * --crash WHEN               first-record, or after-checkpoint
  * --crash-if FILE            crashes on each record while this file exists, and quotes it
+ * --hang-if FILE             takes no record and no barrier while this file exists
  * --throw-in-main
  * --require-property NAME    throws in main() unless the JVM has this system property
  * --sleep-in-main SECONDS
@@ -54,9 +55,9 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  */
 public final class Main {
     private final Options options;
-    private final StreamExecutionEnvironment env;
+    public final StreamExecutionEnvironment env;
 
-    private Main(Options options) {
+    public Main(Options options) {
         this.options = options;
         this.env = StreamExecutionEnvironment.getExecutionEnvironment(configuration(options));
     }
@@ -81,10 +82,15 @@ public final class Main {
         if (options.has("unrelated")) {
             job.numbers("other-source").sinkTo(new DiscardingSink<>()).uid("other-out");
         } else {
-            job.write(job.addFaults(job.addTallies(job.count(job.numbers("source")))));
+            job.write(job.process(job.numbers("source")));
             options.rejectUnread();
         }
         job.env.execute(name);
+    }
+
+    /** All that is between the source and the sink. */
+    public DataStream<String> process(DataStream<Long> numbers) {
+        return addFaults(addTallies(count(numbers)));
     }
 
     private static Configuration configuration(Options options) {
@@ -141,6 +147,8 @@ public final class Main {
         return switch (state) {
             case "count" -> new OriginalCounter(version);
             case "seen" -> new RenamedCounter(version);
+            case "count+last" -> new GrownCounter(version, "count");
+            case "seen+last" -> new GrownCounter(version, "seen");
             default -> throw new IllegalArgumentException("--state is count or seen, not " + state);
         };
     }
@@ -154,7 +162,8 @@ public final class Main {
     }
 
     private DataStream<String> addFaults(DataStream<String> lines) {
-        Crash crash = new Crash(options.get("crash", "never"), options.get("crash-if", null));
+        Crash crash = new Crash(
+                options.get("crash", "never"), options.get("crash-if", null), options.get("hang-if", null));
         lines = identify(lines.map(crash), "Crash", "crash");
         String marker = options.get("fail-stop-if", null);
         boolean failAfterStop = options.has("fail-after-stop");

@@ -1,5 +1,6 @@
 package counter;
 
+import java.io.File;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
@@ -30,6 +31,8 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
  * --mebibytes N          of RocksDB state that the first record of all builds up (0, and then no RocksDB)
  * --checkpoint-dir URI   required
  * --uid UID              of the stateful operator (count)
+ * --crash-if FILE        crashes on each record while this file exists
+ * --retain               keeps its last checkpoint when it is cancelled
  * </pre>
  */
 public final class Paced extends RichMapFunction<Long, Long> {
@@ -38,12 +41,14 @@ public final class Paced extends RichMapFunction<Long, Long> {
 
     private final String file;
     private final long entries;
+    private final String marker;
     private transient ValueState<Long> count;
     private transient MapState<Long, byte[]> ballast;
     private transient OutputStream output;
 
-    private Paced(String file, long mebibytes) {
+    private Paced(String file, long mebibytes, String marker) {
         this.file = file;
+        this.marker = marker;
         this.entries = (mebibytes << 20) / ENTRY_BYTES;
     }
 
@@ -56,6 +61,9 @@ public final class Paced extends RichMapFunction<Long, Long> {
         config.setString("execution.checkpointing.incremental", "true");
         config.setString("execution.checkpointing.interval", "1h");
         config.setString("execution.checkpointing.min-pause", "1h");
+        if (options.has("retain")) {
+            config.setString("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION");
+        }
         StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment(config);
         var numbers = new DataGeneratorSource<>(
                 number -> number, Long.MAX_VALUE, RateLimiterStrategy.perSecond(200), Types.LONG);
@@ -63,7 +71,7 @@ public final class Paced extends RichMapFunction<Long, Long> {
                 .fromSource(numbers, WatermarkStrategy.noWatermarks(), "Numbers")
                 .uid("source")
                 .keyBy(number -> 0L, Types.LONG)
-                .map(new Paced(options.require("output"), mebibytes))
+                .map(new Paced(options.require("output"), mebibytes, options.get("crash-if", null)))
                 .uid(options.get("uid", "count"))
                 .sinkTo(new DiscardingSink<>())
                 .uid("out");
@@ -79,6 +87,9 @@ public final class Paced extends RichMapFunction<Long, Long> {
 
     @Override
     public Long map(Long number) throws Exception {
+        if (marker != null && new File(marker).exists()) {
+            throw new IllegalStateException("the job was told to crash");
+        }
         Long before = count.value();
         if (before == null) {
             fill();
