@@ -43,6 +43,9 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
         }
         Observation::Newest(seen) => secure::decide(t, *seen),
         Observation::Damaged { .. } if secure::may_be_replaced(&t) => secure::check_a_copy(t),
+        Observation::Assessed(seen) if seen.locked_out && secure::may_be_replaced(&t) => {
+            secure::check_a_copy(t)
+        }
         Observation::Work(Work::Failed(fault))
             if fault.is_permanent()
                 && t.attempt.step == Step::TrialMove
@@ -231,6 +234,8 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
     t.attempt.format = format;
     (t.attempt.checkpoint_root, t.attempt.checkpoint_interval) =
         (checkpoint_root, checkpoint_interval);
+    let is_revert = t.attempt.purpose == Purpose::Revert;
+    t.status.findings.retain(|it| !(is_revert && it.is(Code::KeepsRestarting)));
     // The gate is passed twice around a standby, and a message may have a time in it.
     let told: HashSet<_> = findings.iter().map(Finding::subject).collect();
     let is_repeat = t.attempt.standby_job_id.is_some() || t.attempt.unfit_checkpoints > 0;
@@ -265,10 +270,11 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
         && is_last_gate
         && !matches!(t.attempt.purpose, Purpose::Resume | Purpose::FirstStart)
     {
-        let message = format!(
-            "The job starts from {}, so all input since that snapshot is processed again.",
-            t.savepoint_path()
-        );
+        // A job that is failing may checkpoint again before it is cancelled.
+        let is_open = t.attempt.from_latest && t.attempt.next.contains(&Step::CancelFailing);
+        let snapshot = if is_open { "its newest snapshot" } else { t.savepoint_path() };
+        let message =
+            format!("The job starts from {snapshot}, so all input since then is processed again.");
         t = t.with(Finding::warning(Code::OutputMayRepeat, message));
     }
     t.advance()

@@ -368,6 +368,8 @@ pub struct Assessment {
     pub moves: Option<Box<MoveStatus>>,
     /// Whether the savepoint that counts has to be canonical, and this trial is not.
     pub needs_canonical: bool,
+    /// Whether the probe could not read `_metadata`, and so saw no entries.
+    pub locked_out: bool,
     pub cancels: bool,
     pub cutover: Cutover,
     pub expected_downtime: Option<Period>,

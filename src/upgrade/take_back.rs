@@ -101,7 +101,9 @@ pub fn fails_alike(status: &Status, trouble: Option<&str>) -> Option<Finding> {
 
 /// Ends the release's attempt. Its checkpoints have made its moves and drops final.
 pub fn begin(mut t: Transition) -> Decision {
-    let cause = t.status.findings.iter().rfind(|it| it.is_error()).cloned();
+    let mut cause = t.status.findings.iter().rfind(|it| it.is_error()).cloned();
+    // In the next attempt, the new version is the one that comes back.
+    cause.iter_mut().for_each(|it| it.message = it.message.replace(" new version", " release"));
     let failure = t.status.take_back.take().and_then(|it| it.failure);
     t.status.take_back = Some(TakeBack { cause, failure, ..entry(&t, TakeBackStage::Due) });
     t.status.plan = None;

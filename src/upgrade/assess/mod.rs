@@ -60,6 +60,8 @@ pub fn assess(
 ) -> Result<Assessment, Fault> {
     let (status, mut assessment) = (&resource.status, Assessment::sound(seen.snapshot));
     assessment.cancels = gate::stop_saves_old_offsets(seen.snapshot);
+    let mut reports = seen.new.iter().chain(&seen.old).filter_map(|it| it.description());
+    assessment.locked_out = reports.any(|it| it.locked_out);
     if let Some(survey) = &seen.survey {
         let savepoint = status.savepoint.clone().map(|it| assessment.label(it));
         let savepoint =

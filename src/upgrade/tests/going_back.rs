@@ -225,3 +225,12 @@ fn a_consent_stays_used_up_through_a_suspension() {
         (Phase::Suspended, waivers)
     );
 }
+
+#[test]
+fn a_checkpoint_that_goes_during_the_probe_is_checked_again_as_a_copy() {
+    let mut story = Story::poisoned();
+    story.goes_on_until("Gate");
+    let blind = Assessment { locked_out: true, ..story.passed() };
+    story.sees(Observation::Assessed(blind.into()));
+    assert_eq!(story.step(), "Secure");
+}

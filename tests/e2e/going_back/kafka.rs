@@ -9,9 +9,10 @@ use crate::application::cluster::{self, Manifests, text};
 use crate::data::kafka::Topic;
 use crate::data::servers::Broker;
 use crate::harness::apache::StandIn;
+use crate::harness::flink::OwnFlink;
 use crate::harness::node::repository;
 use crate::harness::output::Output;
-use crate::harness::{Node, run};
+use crate::harness::{DISCARD, Node, run};
 use crate::moves::{MOVED_COUNTER, counter_moves};
 
 #[derive(Clone, Copy, Debug)]
@@ -86,20 +87,22 @@ impl<'a> Story<'a> {
     /// The release commits a checkpoint in each of three lives, and fails after each.
     fn poison(&mut self, change: Change, retains: bool) {
         let mut options = [&change.options()[..], &["--crash", "after-checkpoint"]].concat();
-        let mut more = json!({"confirm": {"stableFor": "2m", "maxRestarts": 2}});
+        let mut more = json!({"confirm": {"stableFor": "4s", "maxRestarts": 2, "watchFor": "1h"}});
         let reason = format!("release {}", self.writers.len());
         if matches!(change, Change::Moves | Change::All) {
             let moves = counter_moves().to_string().replace("a test", &reason);
             more["moveState"] = serde_json::from_str(&moves).unwrap();
         }
-        match retains {
-            true => options.extend(RETAIN),
-            false => more["accept"] = json!([{"code": "LessRecoverable", "reason": reason}]),
+        options.extend(if retains { RETAIN } else { DISCARD });
+        if !retains {
+            more["accept"] = json!([{"code": "LessRecoverable", "reason": reason}]);
         }
-        let status = self.release(&options, more).wait_for("RolledBack");
-        assert!(message(&status, "TooManyRestarts").contains("told to crash"), "{status}");
+        let status = taken_back(&self.release(&options, more));
+        assert_eq!(status.phase(), "RolledBack", "{status}");
+        let cause = message(&status, "TooManyRestarts");
+        assert!(cause.contains("told to crash") && !cause.contains("relay"), "{status}");
         let path = text(&status["savepoint"]["path"]);
-        assert!(path.contains(if retains { "/chk-" } else { "/secured-" }), "{change:?}: {status}");
+        assert!(retains || path.contains("/secured-"), "{change:?}: {status}");
         self.writers.push(self.running.clone());
         self.assert_continuous();
     }
@@ -128,39 +131,65 @@ fn args<'a>(
     .concat()
 }
 
-fn on_a_session<'a>(t: &'a Scenario, backend: &'static str) -> Story<'a> {
-    let version = |args: &[&str]| {
-        let jar = format!("file://{}", t.flink.jar("relay").display());
-        json!({"jar": jar, "args": ([&["--name", &t.name], args].concat())})
-    };
-    Story::start(&t.dir, "127.0.0.1", backend, |args| {
+/// On a cluster of its own, as a producer whose broker has gone can take its TaskManager down.
+fn on_a_session(flink: &'static str, backend: &'static str, tell: fn(&mut Story)) -> Vec<String> {
+    let own = OwnFlink::start(flink, "");
+    let mut t = Scenario::on("relay", own.flink.clone());
+    t.flags = vec!["--watch-interval=1s".into()];
+    let (t, jar) = (&t, format!("file://{}", t.flink.jar("relay").display()));
+    let version =
+        |args: &[&str]| json!({"jar": jar, "args": ([&["--name", &t.name], args].concat())});
+    let mut story = Story::start(&t.dir, "127.0.0.1", backend, |args| {
         let v1 = version(args);
         t.start(&v1);
         Box::new(move |args, more| t.apply(&edited(&t.spec(&v1, &version(args)), more)))
-    })
+    });
+    tell(&mut story);
+    states(t)
 }
 
-on_flink!(a_cutover_and_a_poisoned_release_lose_and_double_nothing, flink_2_3 = "2.3");
-fn a_cutover_and_a_poisoned_release_lose_and_double_nothing(t: &Scenario) {
-    let mut story = on_a_session(t, "rocksdb");
-    story.cut_over();
-    story.poison(Change::All, false);
+#[test]
+fn a_cutover_and_a_poisoned_release_lose_and_double_nothing() {
+    on_a_session("2.3", "rocksdb", |story| {
+        story.cut_over();
+        story.poison(Change::All, false);
+    });
 }
 
-on_both_flinks!(each_kind_of_release_is_taken_back, slow);
-fn each_kind_of_release_is_taken_back(t: &Scenario) {
-    let mut story = on_a_session(t, if t.flink.version == "2.3" { "hashmap" } else { "rocksdb" });
+fn poison_in_each_way(story: &mut Story) {
     for change in [Change::Nothing, Change::AddsState, Change::AddsOperator, Change::Moves] {
         story.poison(change, true);
         story.poison(change, false);
     }
 }
 
-on_both_flinks!(ten_cutovers_in_a_row, slow);
-fn ten_cutovers_in_a_row(t: &Scenario) {
-    let mut story = on_a_session(t, "rocksdb");
-    (0..10).for_each(|_| story.cut_over());
-    assert_eq!(states(t), [vec!["CANCELED"; 10], vec!["RUNNING"]].concat());
+#[test]
+#[ignore = "slow: run `make matrix`"]
+fn matrix_1_20_each_kind_of_release_is_taken_back() {
+    on_a_session("1.20", "rocksdb", poison_in_each_way);
+}
+
+#[test]
+#[ignore = "slow: run `make matrix`"]
+fn matrix_2_3_each_kind_of_release_is_taken_back() {
+    on_a_session("2.3", "hashmap", poison_in_each_way);
+}
+
+fn ten_cutovers_in_a_row(flink: &'static str) {
+    let states = on_a_session(flink, "rocksdb", |story| (0..10).for_each(|_| story.cut_over()));
+    assert_eq!(states, [vec!["CANCELED"; 10], vec!["RUNNING"]].concat());
+}
+
+#[test]
+#[ignore = "slow: run `make matrix`"]
+fn matrix_1_20_ten_cutovers_in_a_row() {
+    ten_cutovers_in_a_row("1.20");
+}
+
+#[test]
+#[ignore = "slow: run `make matrix`"]
+fn matrix_2_3_ten_cutovers_in_a_row() {
+    ten_cutovers_in_a_row("2.3");
 }
 
 on_node!(

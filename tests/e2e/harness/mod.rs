@@ -25,6 +25,10 @@ pub use scenario::Scenario;
 /// Options of the counting job.
 pub const RETAIN: [&str; 2] =
     ["--set", "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION"];
+pub const DISCARD: [&str; 2] = [
+    "--set",
+    "execution.checkpointing.externalized-checkpoint-retention=NO_EXTERNALIZED_CHECKPOINTS",
+];
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
 static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {

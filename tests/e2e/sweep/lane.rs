@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::points::{Point, Trace};
 use super::{Fault, Story};
 use crate::harness::wired::{UPGRADE, Wired};
-use crate::harness::{RETAIN, Scenario, edited, eventually, http};
+use crate::harness::{DISCARD, RETAIN, Scenario, edited, eventually, http};
 
 pub struct Lane {
     wired: Wired,
@@ -45,7 +45,6 @@ impl Lane {
         self.releases += 1;
         let (w, label) = (&self.wired, format!("v{}", self.releases));
         let (marker, checkpoints) = (self.marker(), w.t.s3_uri("checkpoints"));
-        let unretained = RETAIN[1].replace("RETAIN", "DELETE");
         let (options, more) = match story {
             Story::Upgrade => (vec![], json!({})),
             Story::Cutover => (vec![], json!({"cutover": "Checkpoint"})),
@@ -66,7 +65,7 @@ impl Lane {
                     "--checkpoint-dir",
                     &checkpoints,
                     "--set",
-                    &unretained,
+                    DISCARD[1],
                 ],
                 json!({"confirm": {"watchFor": "1h"}, "accept": [{"code": "LessRecoverable", "reason": label}]}),
             ),
