@@ -1,4 +1,4 @@
-# docs/development.md describes each target.
+# `make test` is what CI runs. SAVEGATE_BIN names a binary for the end-to-end tests and the demo.
 
 SHELL := bash
 export SAVEGATE_TOOLS ?= $(HOME)/.cache/savegate
@@ -15,7 +15,7 @@ ONLY ?=
 FUZZ_SECONDS ?= 60
 
 .NOTPARALLEL:
-.PHONY: test lint unit e2e e2e-node matrix versions argo-cd plain-flink fixes edits bench bench-check bench-move model sweep sweep-standby takeover fuzz bench-fleet demo crds docs build release rust
+.PHONY: test lint unit e2e e2e-node matrix versions argo-cd plain-flink fixes edits manual bench bench-check bench-move model sweep sweep-standby takeover fuzz bench-fleet demo crds docs build release rust
 
 test: lint unit e2e
 	@if [[ -n $$CI ]] || e2e/node.sh check; then $(MAKE) e2e-node; \
@@ -69,18 +69,21 @@ versions: rust
 	probe/build.sh --check 1.19 2.0 2.1 2.2
 	$(call slow_e2e,--test-threads 2 versions::slow::$(ONLY))
 
+# Real Argo CD drives a job's whole life from Git.
 argo-cd: rust
 	e2e/tools.sh helm argocd
 	$(call slow_e2e,life::argo_cd)
 
+# The rows of docs/upgrade-table.md without Savegate.
 plain-flink: rust
 	$(call slow_e2e,table::plain)
 
+# Follows the printed fix of each refusal of the gate, until the upgrade succeeds.
 fixes: rust
 	e2e/tools.sh kafka broker flink-1.17 datagen-1.17
 	$(call slow_e2e,--test-threads 2 fixes::$(ONLY))
 
-# Needs no server. BATCHES picks some, SEED and COUNT draw the generated edits, and EDITS_CACHE keeps what Flink did.
+# Compares the gate with real restores, and needs no server. BATCHES picks some, SEED and COUNT draw the generated edits, and EDITS_CACHE keeps what Flink did.
 edits: rust
 	e2e/tools.sh java flink-1.20 flink-2.3 avro
 	cargo test --locked --test e2e -- --ignored --nocapture edits::every_batch
@@ -95,6 +98,11 @@ bench-move: rust
 slow_e2e = cargo test --locked --test e2e --no-run && \
 	e2e/stack.sh run cargo test --locked --test e2e -- --ignored --nocapture $(1)
 
+# Follows the manual's five tasks on real pods, and compares their output with what it shows.
+manual: rust
+	$(MAKE) e2e-node ONLY=manual::five_tasks
+
+# A fault at every request. SWEEP=seed=7 picks eight cases, SWEEP=2/3 a slice, and any other text by name.
 sweep: rust
 	cargo test --locked --test e2e --no-run
 	SWEEP='$(or $(SWEEP),all)' e2e/stack.sh run cargo test --locked --test e2e -- --nocapture sweep::
@@ -107,9 +115,11 @@ sweep-standby: rust
 takeover: rust
 	$(MAKE) e2e-node ONLY=takeover::application::every_step::$(ONLY)
 
+# ONLY picks one target of src/fuzz.rs.
 fuzz: rust
 	fuzz/run.sh $(FUZZ_SECONDS) $(ONLY)
 
+# The figures of docs/speed.md. BENCH=0:9,1024:3 chooses the sizes of state in MiB, and the rounds. Needs GNU time.
 bench: release
 	$(call measure,$(stack) run,bench::session)
 	$(call measure,$(stack) run,bench::way_back)
@@ -130,6 +140,7 @@ release: rust
 demo: $(if $(SAVEGATE_BIN),,build)
 	@e2e/stack.sh --only kubernetes,flink-2.3 run e2e/demo.sh $(or $(SAVEGATE_BIN),$(TARGET)/debug/savegate)
 
+# The model check. FAULTS=2 looks deeper, and ONLY picks scenarios.
 model: rust
 	$(if $(FAULTS),SAVEGATE_MODEL_FAULTS=$(FAULTS)) SAVEGATE_MODEL_ONLY='$(ONLY)' \
 		cargo test --locked --lib upgrade::model -- --nocapture

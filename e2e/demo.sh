@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# One good upgrade and three refused ones, narrated. It fails if any of them ends otherwise.
+# A good release, a silent loss caught, its fix, and a bad release taken back, narrated.
+# It fails if any of them ends otherwise.
 # `make demo` runs it inside stack.sh, which ends the controller along with the servers.
 set -euo pipefail
 savegate=$(realpath "${1:?usage: demo.sh SAVEGATE_BINARY}")
@@ -82,7 +83,7 @@ spec:
     jar: file://$jar
     args: [--name, orders, --output, $PWD/output, $1]
   savepoint: {directory: "file://$PWD/savepoints"}
-  confirm: {stableFor: 3s}
+  confirm: {stableFor: 3s, watchFor: 10m, maxRestarts: 1}
 END
   if [[ -n ${2:-} ]]; then echo "  $2" >>orders.yaml; fi
 }
@@ -122,11 +123,20 @@ expect_refusal() {
   output | awk '$2 == 0' | tail -n 1 | describe_counts
 }
 
+# show_handover VERSION
+show_handover() {
+  await_more_from "$1"
+  check_output
+  echo
+  say "The count carries on, and no record is missing or doubled:"
+  output | awk '$2 == 0' | grep -B 2 "^$1 " | sed -n 1,4p | describe_counts
+}
+
 heading "Setting up"
 say "A real Kubernetes API server and a Flink 2.3 session cluster are running on loopback."
 (cd "$e2e/.." && show kubectl apply --server-side -f crds)
 kubectl wait --for condition=Established -f "$e2e/../crds" >/dev/null
-controller=(controller --listen 127.0.0.1:0 --allow file: --allow "$flink")
+controller=(controller --listen 127.0.0.1:0 --watch-interval 1s --allow file: --allow "$flink")
 echo "   \$ savegate ${controller[*]} &"
 "$savegate" "${controller[@]}" >controller.log 2>&1 &
 say "Version v1 of the job 'orders' counts its input by key. Flink's UI shows it at $flink"
@@ -139,26 +149,33 @@ write_manifest "--version, v2"
 show cat orders.yaml
 apply_and_expect Succeeded
 show "$savegate" inspect "$(field '{.status.savepoint.path}')"
-await_more_from v2
-check_output
-echo
-say "The count carries on, and no record is missing or doubled:"
-output | awk '$2 == 0' | grep -B 2 '^v2 ' | sed -n 1,4p | describe_counts
+show_handover v2
 
-heading "2. A changed uid"
-say "v3 changes the counter's uid from 'count' to 'counter'. Flink would reject it, after v2 had stopped."
-write_manifest "--version, v3, --uid, counter"
-expect_refusal OperatorMissing
-
-heading "3. A renamed state"
-say "v4 renames the state 'count' to 'seen'. Flink would accept it, and count from 1 again."
-write_manifest "--version, v4, --state, seen"
+heading "2. A silent loss, caught"
+say "v3 renames the state 'count' to 'seen'. Flink would accept it, and count from 1 again."
+write_manifest "--version, v3, --state, seen"
 expect_refusal StateRenamed
 
-heading "4. A stateless upgrade"
-say "v5 asks for upgradeMode: stateless, which would start the job empty."
-write_manifest "--version, v5" "upgradeMode: stateless"
-expect_refusal StatelessUpgradeMode
+heading "3. The move that solves it"
+say "The same v3, with the entry that the refusal printed."
+write_manifest "--version, v3, --state, seen" "$(field '{.status.findings[0].fix}' | grep -o 'moveState: [^`]*')"
+show tail -n 1 orders.yaml
+apply_and_expect Succeeded
+show_handover v3
+
+heading "4. A bad release, taken back"
+say "v4 passes every check, commits output, and then meets a record that it cannot take."
+write_manifest "--version, v4, --state, seen, --crash-if, $PWD/poison"
+apply_and_expect Succeeded
+await_more_from v4
+touch poison
+show kubectl wait --for 'jsonpath={.status.phase}=RolledBack' fju/orders --timeout 3m || fail "v4 was not taken back"
+say "$(field '{.status.conditions[?(@.type=="Ready")].message}')"
+await_more_from v3
+check_output
+echo
+say "v3 goes on from the state of v4, and no record is missing or doubled:"
+output | awk '$2 == 0' | grep -A 2 '^v4 ' | tail -n 4 | describe_counts
 
 heading "Done"
-say "One upgrade kept its state, and three that would have lost it were refused. Cleaning up."
+say "Every record was counted once, through three releases and a rollback. Cleaning up."

@@ -42,7 +42,7 @@ obstacle() {
 check() {
   local reasons
   reasons=$(obstacle)
-  [[ -z $reasons ]] || die "$reasons. docs/development.md says how to use a cluster such as kind's instead."
+  [[ -z $reasons ]] || die "$reasons. e2e/node.sh --help says how to use a cluster such as kind's instead."
 }
 
 is_our_own() { [[ -d $SAVEGATE_E2E_NODE/node ]]; }

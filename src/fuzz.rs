@@ -1,4 +1,7 @@
 //! What must hold for any input, besides no panic, no hang and no large allocation.
+//!
+//! `make fuzz` needs cargo-fuzz and a C++ compiler, and keeps failing inputs in
+//! `fuzz/target/crate/artifacts`. No input may take five seconds or 512 MiB.
 
 use std::sync::LazyLock;
 

@@ -1,5 +1,6 @@
-# A tag vX.Y.Z publishes the image, the chart and the command line. docs/development.md lists the
-# variables and secrets that name the registry.
+# A tag vX.Y.Z publishes the image, the chart and the command line.
+# The repository's variable REGISTRY names the registry's host. REGISTRY_PATH, REGISTRY_USER and the
+# secret REGISTRY_TOKEN default to the repository's owner and the workflow's own login.
 name: Release
 
 on:

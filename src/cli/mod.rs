@@ -41,11 +41,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the controller, against the cluster that kubectl would use or the one around this pod
+    #[command(after_long_help = include_str!("help/controller.txt"))]
     Controller(controller::Args),
     /// Check whether a new version can take over a job's state: a jar with a local Flink, or manifests
     #[command(
         after_help = "Exit code: 0 passed, 1 refused or unreadable, 2 bad usage, 3 could not check"
     )]
+    #[command(after_long_help = include_str!("help/check.txt"))]
     Check(Box<check::Command>),
     /// Do that check, and write the savepoint as the new version needs it into a new directory
     #[command(
@@ -54,11 +56,14 @@ enum Command {
     Move(Box<check::Move>),
     /// Show what a savepoint or checkpoint holds, and verify that it is whole
     #[command(after_help = "Exit code: 0 sound, 1 unsound or unreadable, 2 bad usage")]
+    #[command(after_long_help = include_str!("help/inspect.txt"))]
     Inspect(inspect::Inspect),
     /// Compare the operators and states of two savepoints or checkpoints
     #[command(after_help = "Exit code: 0 same, 1 different, unsound or unreadable, 2 bad usage")]
+    #[command(after_long_help = include_str!("help/diff.txt"))]
     Diff(diff::Diff),
     /// Write a FlinkJobUpgrade, or apply it and follow its phases
+    #[command(after_long_help = include_str!("help/upgrade.txt"))]
     Upgrade(Box<upgrade::Upgrade>),
     /// Print the FlinkJobUpgrade for a job that runs, or for all in a namespace
     Adopt(adopt::Adopt),
@@ -67,6 +72,7 @@ enum Command {
     /// Approve the checked plan that a policy holds back
     Approve(approve::Approve),
     /// List the Flink jobs that are unguarded, or one edit from an empty start
+    #[command(after_long_help = include_str!("help/audit.txt"))]
     Audit(audit::Audit),
     /// Tell the story of an upgrade or a recovery
     Explain(records::Explain),

@@ -1,5 +1,6 @@
 //! The reference pages of the manual, which `make docs` writes.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
@@ -33,7 +34,7 @@ fn resources() -> String {
         let spec = &json!(definition)["spec"];
         let schema = &spec["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
         let kind = spec["names"]["kind"].as_str().unwrap_or_default();
-        for (part, depth) in [("spec", usize::MAX), ("status", 2)] {
+        for (part, depth) in [("spec", usize::MAX), ("status", 1)] {
             if let Some(schema) = schema.get(part) {
                 page +=
                     &format!("\n## {kind} {part}\n\n| Field | Type | Meaning |\n|---|---|---|\n");
@@ -56,6 +57,10 @@ fn fields(prefix: &str, schema: &Value, depth: usize) -> Vec<String> {
         let notes = [
             Some(description.replace('\n', " ").replace('|', "\\|")),
             field.get("default").filter(|it| !it.is_object()).map(|it| format!("Default: `{it}`.")),
+            ["maxItems", "maxLength", "maximum"]
+                .iter()
+                .find_map(|it| field.get(it))
+                .map(|it| format!("At most {it}.")),
             is_required.then(|| "Required.".to_owned()),
         ];
         let meaning = Vec::from_iter(notes.into_iter().flatten()).join(" ");
@@ -70,11 +75,13 @@ fn fields(prefix: &str, schema: &Value, depth: usize) -> Vec<String> {
 
 fn type_name(schema: &Value) -> String {
     let Some(choices) = schema["enum"].as_array() else {
-        return schema["type"].as_str().unwrap_or("any").to_owned();
+        // One without a type also takes a bare number.
+        return schema["type"].as_str().unwrap_or("string").to_owned();
     };
     let mut names = Vec::from_iter(choices.iter().filter_map(Value::as_str));
-    // Each choice is followed by its other spellings.
-    names.dedup_by(|other, first| other.eq_ignore_ascii_case(first));
+    // The schema lists other spellings too.
+    let mut seen = HashSet::new();
+    names.retain(|name| seen.insert(name.to_lowercase()));
     format!("`{}`", names.join("`, `"))
 }
 

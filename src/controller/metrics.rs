@@ -1,4 +1,4 @@
-//! Prometheus metrics. `docs/operations.md` lists them.
+//! Prometheus metrics. `docs/monitoring.md` lists them.
 
 use k8s_openapi::jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;

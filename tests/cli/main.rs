@@ -3,6 +3,7 @@
 mod corpus;
 mod diff;
 mod inspect;
+mod manual;
 mod plugin;
 mod records;
 mod support;

@@ -2,6 +2,8 @@
 //!
 //! Savegate takes the savepoint over REST, where a stop can be repeated safely and the operator's
 //! clean-up never learns of the files. All else is a patch of the spec, and the operator acts.
+//!
+//! Savegate never writes the operator's status, and never cancels its job over REST.
 
 mod client;
 mod configuration;

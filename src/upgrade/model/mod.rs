@@ -3,6 +3,15 @@
 //! A scenario is a platform, a story of several attempts, and a bound on the disturbances that may
 //! come between any two requests. `world` and `effects` know the truth and judge by it, `facts`
 //! tells the product what a platform would, and `controller` calls the product as the real one does.
+//!
+//! It assumes:
+//!
+//! - Nobody acts between Savegate's last look and the request that follows it.
+//! - A request that was given up on arrives within three minutes, or never.
+//! - No submission for one JobManager reaches the next, as its upload is gone.
+//! - A lost job's checkpoints stay in a store that Savegate can read.
+//! - A late stop of an ended job does nothing, and nor does a second write of a plain start.
+//! - The clocks of the controller and the API server agree to within the age of a standby's pod.
 
 mod controller;
 mod effects;

@@ -2,6 +2,11 @@
 //!
 //! A case is one stateful operator in an old and a new form. The cases of a batch share two jars, a
 //! snapshot and one check. Each is then restored alone, and judged by its output.
+//!
+//! The gate must refuse each case that crashes or loses a value, and give no warning for one that
+//! is right. A case whose refusal prints a move is also moved and restored. With `EDITS_CACHE`,
+//! each batch keeps its command in `check.sh`, the answer in `check.json`, and each case's output
+//! in `real/`.
 
 mod batch;
 mod case;

@@ -1,6 +1,9 @@
 //! A fault at every request that has an effect, and always the ending of a clean run.
 //!
 //! `SWEEP` chooses the cases: `all`, a slice such as `2/4`, `seed=7`, or a part of their names.
+//!
+//! A case has one fault, and runs on one of the two Flink versions. A status write that depends on
+//! Flink's cache is skipped if three attempts in a row do not send it.
 
 mod lane;
 mod points;

@@ -3,6 +3,10 @@
 //! They are bare pods with a Service of their own, so nothing is written to the workloads before
 //! the stop. Once the job runs in them, the Deployments get the same templates as in a plain start
 //! and adopt them. A pod that is replaced later is then an ordinary one.
+//!
+//! The standby cannot join the old cluster, as `hostAliases` lead every name of the JobManager to
+//! its own Service. Nor can it start empty: its entry class holds `execute()`, and its
+//! `--fromSavepoint` names a path that does not exist.
 
 mod adoption;
 mod manifest;
