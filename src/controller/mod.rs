@@ -1,5 +1,6 @@
 //! The wiring: observe, ask `upgrade`, store the status, perform the one effect.
 
+mod absent;
 mod checkpoint;
 mod claims;
 mod effects;
@@ -96,6 +97,7 @@ struct Context {
     copies: work::Tasks,
     omitted: record::Omitted,
     watches: watch::Watches,
+    absent: absent::AbsentJobs,
     watch_interval: Duration,
     /// All jobs are due for a look at once too.
     looks: tokio::sync::Semaphore,
@@ -126,6 +128,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
         copies: work::Tasks::default(),
         omitted: record::Omitted::default(),
         watches: watch::Watches::default(),
+        absent: absent::AbsentJobs::default(),
         watch_interval: options.watch_interval,
         looks: tokio::sync::Semaphore::new(MOST_LOOKS),
         outbox: options.lineage.map(Outbox::new),
@@ -248,6 +251,7 @@ impl Context {
         self.copies.forget(&key);
         self.omitted.forget(&key);
         self.watches.forget(&key);
+        self.absent.forget(&key);
         self.schedule.forget(&key);
         self.metrics.forget(namespace, name);
     }

@@ -75,6 +75,11 @@ async fn survey(
     let pods = platform.own_pods().await?;
     context.identity.check(&context.client, &resource.namespace, spec, &pods).await?;
     let mut survey = find_job(context, &platforms, &*platform, resource, spec).await?;
+    if let (Err(_), Some(_), Ok(flink)) =
+        (&survey.sighting.job, &spec.target.session, platform.flink())
+    {
+        context.absent.was_not_on(resource.key(), flink.clone());
+    }
     context.keyring(resource).prepare(spec, survey.settings.as_ref()).await?;
     survey.cluster.images = images::digests(&pods);
     let open = upgrade::without_used_up(spec, &resource.status, &survey);

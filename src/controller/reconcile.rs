@@ -96,6 +96,7 @@ async fn wait_unread(context: &Context, key: &str) -> Option<Duration> {
     let queued = lock(&context.queue).wait_for(key);
     match queued {
         Some(wait) if !context.watches.is_due(key) => Some(wait),
+        _ if let Some(wait) = context.absent.quick_look(key).await => Some(wait),
         _ => watch::quick_look(context, key).await,
     }
 }
@@ -267,6 +268,7 @@ async fn commit(
         context.omitted.forget(&stored.resource.key());
     }
     context.note(&stored.resource);
+    context.absent.note(&stored.resource);
     context.metrics.show(&stored.resource);
     if !must_stay {
         stored.set_finalizer(false).await?;

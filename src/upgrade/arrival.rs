@@ -105,7 +105,7 @@ impl Arrival {
             Ok(job) if job.running && !self.is_unsettled => return None,
             Ok(job) => ("JobNotRunning", format!("Job {} is starting or restarting.", job.job_id)),
             Err(why) => (
-                "NoRunningJob",
+                NO_RUNNING_JOB,
                 format!(
                     "{why} Savegate starts no job without a savepoint, unless firstStart is set."
                 ),
@@ -180,4 +180,13 @@ fn replaced(status: &Status, has_spec: bool) -> Option<Finding> {
         format!("Job {} carries this job's state on, but was not started by Savegate.", run.job_id);
     let fix = "If it is another version, recreate this resource with that in `from`.";
     Some(Finding::warning(Code::JobReplaced, message).with_fix(fix))
+}
+
+const NO_RUNNING_JOB: &str = "NoRunningJob";
+
+/// Whether nothing is left to do or to report until a job appears.
+pub fn awaits_its_job(status: &Status) -> bool {
+    status.phase == Some(crate::api::Phase::Pending)
+        && status.conditions.first().is_some_and(|ready| ready.reason == NO_RUNNING_JOB)
+        && status.watch.iter().all(|watch| watch.trouble.is_some())
 }

@@ -68,6 +68,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 
 pub use accept::{apply as apply_accepts, sift as sift_accepts, sift_moves};
+pub use arrival::awaits_its_job;
 pub use assess::{
     Examined, LARGE_STATE_BYTES, Rules, assess, identify, judge_offline, may_lack_timers, moment,
     needs_final_sample, needs_no_gate, trial_format,

@@ -11,6 +11,8 @@ use crate::api::FlinkJobUpgrade;
 use crate::cli::cluster::Failure;
 use crate::cli::output::{self, Format};
 use crate::evidence::{Record, ResourceName, SnapshotFacts};
+use crate::storage::Location;
+use crate::upgrade::Code;
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -56,10 +58,26 @@ impl Explain {
                 || self.record == number
                 || self.record.as_ref() == Some(&record.id)
         };
-        let mut records = origin.records().await?.into_iter().map(|found| found.record);
+        let newest = self.record.is_none().then(|| newest_file(origin)).flatten();
+        let mut records = newest
+            .as_ref()
+            .unwrap_or(origin)
+            .records()
+            .await?
+            .into_iter()
+            .map(|found| found.record);
         let missing = "no such record is there; `savegate history` lists those that are";
         Ok(records.rfind(is_wanted).ok_or(missing)?)
     }
+}
+
+/// The status names it, which spares reading all the others.
+fn newest_file(origin: &Origin) -> Option<Origin> {
+    let Origin::Resource(upgrade) = origin else { return None };
+    let status = upgrade.status.as_ref().filter(|it| it.attempt.is_none())?;
+    let is_current = !status.findings.iter().any(|it| it.is(Code::RecordNotWritten));
+    let record = status.last_record.as_ref().filter(|_| is_current)?;
+    Location::parse(&record.path).ok().map(Origin::Place)
 }
 
 /// As much of the last attempt's record as the status has, for one who cannot read the bucket.

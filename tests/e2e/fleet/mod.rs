@@ -5,6 +5,7 @@ mod stand_in;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ use stand_in::Recording;
 pub use stand_in::StandIn;
 
 use crate::harness::wired::{Exchange, Server, UPGRADE, Wired};
-use crate::harness::{Scenario, edited, http};
+use crate::harness::{Scenario, edited, eventually, http};
 
 /// What the controller and Flink said to each other in one upgrade.
 #[derive(Default)]
@@ -124,4 +125,32 @@ fn the_stand_in_behaves_like_real_flink() {
             assert!(invented.is_empty(), "{kind} ({status}) has no {invented:?}");
         }
     }
+}
+
+#[test]
+fn an_absent_job_is_awaited_without_the_api_server() {
+    let own = crate::harness::flink::OwnFlink::start("2.3", "");
+    let w = Wired::new(Scenario::on("absent", own.flink.clone()), &[]);
+    let (name, requests) = (format!("{}-late", w.t.name), Arc::new(Mutex::new(Vec::new())));
+    let seen = requests.clone();
+    w.intercept(move |exchange| {
+        seen.lock().unwrap().push(exchange.server);
+        exchange.forward()
+    });
+    w.controller.restart();
+    let late = w.version("v1", &["--name", &name, "--output", &w.t.file_uri("late")]);
+    let changes = json!({"target": {"session": {"jobName": name}}, "from": late, "to": late});
+    w.api.create(UPGRADE, &edited(&w.spec("v1"), changes));
+    eventually("three looks in a row that ask only Flink", || {
+        std::thread::sleep(Duration::from_secs(1));
+        let requests = requests.lock().unwrap();
+        let looks = requests.iter().rev().take_while(|it| **it == Server::Flink).count();
+        (looks >= 3 && w.api.status(UPGRADE).phase() == "Pending").then_some(())
+    });
+    requests.lock().unwrap().clear();
+    eventually("two more", || (requests.lock().unwrap().len() >= 2).then_some(()));
+    assert_eq!(requests.lock().unwrap()[..2], [Server::Flink; 2]);
+
+    let job = w.t.start(&late);
+    assert_eq!(w.api.expect(UPGRADE, "Succeeded")["jobId"], job.id);
 }
