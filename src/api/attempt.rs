@@ -314,9 +314,10 @@ impl Attempt {
         is_pressed && job_id == self.found_job_id()
     }
 
-    /// Whether the job that it starts must keep its checkpoints, for the next cutover.
+    /// Whether the job that it starts must keep its checkpoints, for the next cutover or the way back.
     pub fn retains_checkpoints(&self) -> bool {
         self.inputs.cutover == Cutover::Checkpoint
+            || self.inputs.confirm.watch_for.is_some_and(|it| it.0.is_positive())
     }
 
     pub fn trial_directory(&self) -> String {

@@ -97,6 +97,9 @@ pub struct Run {
     /// Whether Flink was seen to say that it has ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended: bool,
+    /// Whether it was seen to fail, which aborts the transactions of any savepoint since its last checkpoint.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_failed: bool,
     /// The highest that it was seen to complete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint_id: Option<i64>,

@@ -285,7 +285,7 @@
       severity: Error
       cause: "A native savepoint omits timers that are kept on the heap. A warning if that is only suspected."
       example: "A job on RocksDB has `timer-service.factory: HEAP` and `savepoint.format: Native`."
-      fix: "`savepoint.format: Canonical`. ForSt has no such format: accept it to lose them."
+      fix: "`savepoint.format: Canonical`. ForSt has no such format: accept it to lose them, which holds until you remove the entry."
     - code: FormatUnreadable
       severity: Error
       cause: "The new state backend cannot read the savepoint's format."
@@ -694,12 +694,12 @@
       severity: Error
       cause: "`upgradeMode: stateless` would start the job empty."
       example: "A `FlinkDeployment` has no `upgradeMode`, so the operator's default applies."
-      fix: "Remove `upgradeMode`."
+      fix: "Set `upgradeMode: savepoint`."
     - code: LastStateUpgradeMode
       severity: Error
       cause: "`upgradeMode: last-state` takes no savepoint."
       example: "A `FlinkDeployment` has `upgradeMode: last-state`."
-      fix: "Remove `upgradeMode`."
+      fix: "Set `upgradeMode: savepoint`."
     - code: NotAllowed
       severity: Error
       cause: "A `file:` or plain `http:` URI, or the address of a Flink, catalog or broker, that the controller may not use. Or something leads outside a policy's lists, to another namespace's state, or to the controller's own service account or Secrets."

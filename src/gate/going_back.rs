@@ -38,10 +38,14 @@ pub(super) fn complete(case: &Case, findings: &mut Vec<Finding>) {
         };
         *finding = Finding { state, ..owner.warning(Code::StateDropped, taken_out(&what)) };
     }
-    findings.extend(operators(new).flat_map(|operator| starts_empty(&upgrade, operator)));
+    let is_sink = |it: &Operator| matches!(it.role, OperatorRole::Sink | OperatorRole::LegacySink);
+    let later = case.old.and_then(|it| it.description()).into_iter().flat_map(operators);
+    let mut sinks = later.filter(|it| is_sink(it));
+    let replaces_a_sink = sinks.any(|later| operators(new).all(|it| it.id != later.id));
+    findings.extend(operators(new).flat_map(|it| starts_empty(&upgrade, it, replaces_a_sink)));
 }
 
-fn starts_empty(upgrade: &Upgrade, operator: &Operator) -> Vec<Finding> {
+fn starts_empty(upgrade: &Upgrade, operator: &Operator, replaces_a_sink: bool) -> Vec<Finding> {
     let finding = |what: String| {
         let message = format!("The later version did not keep {what}, so that would start empty.");
         Finding {
@@ -55,7 +59,10 @@ fn starts_empty(upgrade: &Upgrade, operator: &Operator) -> Vec<Finding> {
     let Some(saved) = upgrade.inheritance(operator).filter(|saved| saved.has_state) else {
         let has_state = match operator.role {
             OperatorRole::Source => upgrade.inheritance(operator).is_none(),
-            OperatorRole::Sink | OperatorRole::LegacySink => false,
+            // What the sink in its place has yet to commit would reach neither.
+            OperatorRole::Sink | OperatorRole::LegacySink => {
+                replaces_a_sink && upgrade.inheritance(operator).is_none()
+            }
             _ => upgrade.inheritance(operator).is_none() && states.next().is_some(),
         };
         return Vec::from_iter(has_state.then(|| finding(format!("the state of {label}"))));

@@ -50,6 +50,11 @@ impl Arrival {
         status.job =
             Some(FollowedJob { target: target.clone(), ..status.job.take().unwrap_or_default() });
         let line = status.line.get_or_insert_default();
+        if let Some(job) =
+            job.or(survey.sighting.last_run.as_ref()).filter(|it| !it.failures.is_empty())
+        {
+            line.edit(&job.job_id, |run| run.has_failed = true);
+        }
         match (seen, job) {
             (Some(Continuity::Unbroken), Some(job)) => {
                 line.edit(&job.job_id, |run| note_snapshots(run, job))

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::stop::{RECOVERY_TIME, note_end};
 use super::{Code, Decision, Effect, JobState, JobView, Observation, Transition, secure};
-use crate::api::{Finding, Step};
+use crate::api::{Finding, SnapshotRef, Step};
 
 pub fn decide(mut t: Transition, observation: Observation) -> Decision {
     let job_id = t.attempt.found_job_id().to_owned();
@@ -15,8 +15,15 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
                 return t.with(why).fail(&situation, seen.snapshot);
             }
             Some(path) => return secure::copy(t, path, seen.copy),
+            None if t.attempt.down_since.is_none() && has_blank_history(&seen.job) => {
+                return await_history(t, seen.snapshot);
+            }
             None if !secure::is_lull(&t, &seen) && !t.is_overdue() => return t.wait(),
-            None => seen.job,
+            None => {
+                // It is what a failure from here on has to offer.
+                seen.snapshot.into_iter().for_each(|newest| secure::go_on_from(&mut t, newest));
+                seen.job
+            }
         },
         Observation::Job(view) => *view,
         other => return keep_cancelling(t, job_id, other),
@@ -25,7 +32,11 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
     match view.state {
         state if state.is_active() && is_waiting => t.detour(vec![Step::CancelFailing]),
         state if state.is_active() => {
-            t.attempt.down_since.get_or_insert(MicroTime(t.now));
+            // The wait for a lull must not use up the time that the cancel has.
+            if t.attempt.down_since.is_none() {
+                t.attempt.step_started_at = MicroTime(t.now);
+                t.attempt.down_since = Some(MicroTime(t.now));
+            }
             keep_cancelling(t, job_id, Observation::Job(view.into()))
         }
         // A JobManager that has taken over may yet recover the job.
@@ -36,6 +47,20 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
         _ if t.attempt.needs_a_copy() && t.age() < t.attempt.cluster.cache_time.0 => t.wait(),
         _ => ended(t, view),
     }
+}
+
+/// As under the adaptive scheduler, while the job waits for slots.
+fn has_blank_history(job: &JobView) -> bool {
+    job.state.is_active() && job.checkpoints.is_none()
+}
+
+/// After a cancel at such a moment, nothing would show that the copy is of the last checkpoint.
+fn await_history(t: Transition, copy: Option<SnapshotRef>) -> Decision {
+    if !t.is_overdue() {
+        return t.wait();
+    }
+    let situation = format!("Job {} was not replaced.", t.attempt.found_job_id());
+    t.with_timeout(Some("Flink shows no checkpoint history for it"), None).fail(&situation, copy)
 }
 
 fn ended(mut t: Transition, view: JobView) -> Decision {

@@ -107,6 +107,7 @@ fn observed(mut t: Transition, CutoverView { trigger, stop, newest }: CutoverVie
                 return unfit(t);
             };
             t.edit_found_run(|run| run.saw_checkpoint(&newest));
+            t.status.savepoint = Some(newest);
             t.attempt.down_since = Some(MicroTime(t.now));
             let job_id = t.attempt.found_job_id().to_owned();
             Decision { effect: Some(Effect::Cancel { job_id }), ..t.advance() }

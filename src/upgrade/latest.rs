@@ -48,7 +48,20 @@ impl Line {
             ))
         });
         found.dedup_by(|a, b| a.path == b.path);
+        if let Some(index) = self.last_commit_behind_savepoints(&found) {
+            found[..=index].rotate_right(1);
+        }
         found
+    }
+
+    /// A savepoint commits nothing, and a job that recovers from the checkpoint before it aborts
+    /// its transactions. To start from it would skip their records.
+    fn last_commit_behind_savepoints(&self, newest_first: &[SnapshotRef]) -> Option<usize> {
+        let writer = self.writer_of(newest_first.first()?)?;
+        let run = Some(&self.runs[writer])
+            .filter(|it| it.has_failed && it.final_savepoint().is_none())?;
+        let mut own = newest_first.iter().take_while(|it| self.writer_of(it) == Some(writer));
+        own.position(|it| secure::number(&it.path).is_some_and(|id| Some(id) >= run.committed_id()))
     }
 
     /// The refusal of a snapshot that the job was seen to get past.

@@ -196,6 +196,7 @@ impl Run {
             started_at: MicroTime(started_at),
             judged_at: MicroTime(started_at),
             ended: false,
+            has_failed: false,
             checkpoint_id: None,
             checkpoint_directory: None,
             checkpoint_interval: None,

@@ -81,6 +81,7 @@ fn is_named(run: &Run, name: &str) -> bool {
     let Some(Version { jar, image, sha256, .. }) = &run.version else { return false };
     let mut ids = sha256.iter().chain([&run.job_id]);
     [jar, image, &versions::label(run)].iter().any(|it| it.as_deref() == Some(name))
+        || versions::short_id(run) == name
         || (name.len() >= SHORTEST_ID && ids.any(|id| id.starts_with(name)))
 }
 
@@ -98,7 +99,7 @@ fn list(runs: &[&Run]) -> String {
     let entry = |run: &&Run| {
         let since = run.started_at.0.strftime("%Y-%m-%d %H:%M");
         let label = versions::label(run).unwrap_or("a version".into());
-        format!("{label} (job {:.8}, {since})", run.job_id)
+        format!("{label} (job {}, {since})", versions::short_id(run))
     };
     Vec::from_iter(runs.iter().take(MOST_LISTED).map(entry)).join(", ")
 }

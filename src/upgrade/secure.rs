@@ -70,13 +70,18 @@ pub fn check_a_copy(mut t: Transition) -> Decision {
 pub fn obstacle(t: &Transition, checkpoint: &str, work: &Work) -> Option<Finding> {
     let cause = match work {
         Work::Failed(fault) if fault.is_permanent() || t.is_overdue() => fault.to_string(),
-        _ if t.is_overdue() => format!("There was none within {}.", t.limit()),
+        _ if t.is_overdue() => {
+            format!(
+                "None was finished within {}; the job may checkpoint faster than that.",
+                t.limit()
+            )
+        }
         _ => return None,
     };
     let message = format!("Flink would delete {checkpoint}, and Savegate has no copy. {cause}");
     let fix = format!(
-        "Let Savegate write below {}, or name a savepoint in restoreFrom.path. Give the next \
-         version RETAIN_ON_CANCELLATION.",
+        "Let Savegate write below {}. Or, if the job still runs at times, stop it with a savepoint \
+         and name that in restoreFrom.path. Give the next version RETAIN_ON_CANCELLATION.",
         parent(checkpoint)
     );
     Some(Finding::error(Code::CheckpointNotRetained, message).with_fix(fix))

@@ -27,8 +27,13 @@ pub fn label(run: &Run) -> Option<String> {
 pub fn names(runs: [&Run; 2]) -> [String; 2] {
     let are_alike = label(runs[0]) == label(runs[1]);
     runs.map(|run| match label(run) {
-        Some(label) if are_alike => format!("{label} of job {:.8}", run.job_id),
+        Some(label) if are_alike => format!("{label} of job {}", short_id(run)),
         Some(label) => label,
-        None => format!("the version of job {:.8}", run.job_id),
+        None => format!("the version of job {}", short_id(run)),
     })
+}
+
+/// The IDs that Apache's operator gives out may begin with sixteen zeros.
+pub fn short_id(run: &Run) -> String {
+    format!("{:.8}", run.job_id.strip_prefix("0000000000000000").unwrap_or(&run.job_id))
 }

@@ -87,3 +87,13 @@ fn a_checkpoint_serves_only_where_it_is_as_good_as_a_savepoint() {
     other.new = Description { flink_version: "2.3.0".into(), ..same.new };
     assert!(why(&other, usual).unwrap().contains("Flink version"));
 }
+
+#[test]
+fn a_sink_that_took_the_place_of_another_is_not_taken_out_in_silence() {
+    let sink = |uid| Operator { role: OperatorRole::Sink, ..function(uid, &[]) };
+    let job = |sinks: &[&'static str]| {
+        [source(), counter()].into_iter().chain(sinks.iter().copied().map(sink)).collect()
+    };
+    assert_eq!(Setup::of(job(&["a", "b"])).back_to(job(&["a"])).warnings(), NONE);
+    assert_eq!(Setup::of(job(&["b"])).back_to(job(&["a"])).warnings(), ["StartsEmpty"]);
+}

@@ -26,7 +26,13 @@ impl Rules {
     ) {
         let all = [&resource.status.findings[..], &assessment.findings].concat();
         if attempt.purpose != Purpose::Revert || attempt.reverting.needs_clearance {
-            let is_chosen = |it: &&Finding| !it.message.starts_with(gate::TAKEN_OUT);
+            // Of a rollback, only what the manifest consents to, which can be taken out of it.
+            let is_chosen = |it: &&Finding| {
+                let is_dropped =
+                    it.is(gate::Code::StateDropped) && !it.message.starts_with(gate::TAKEN_OUT);
+                let is_accepted = attempt.inputs.accept.iter().any(|entry| entry.code == it.code);
+                attempt.purpose != Purpose::Revert || is_dropped || is_accepted
+            };
             let chosen = Vec::from_iter(all.iter().filter(is_chosen).cloned());
             assessment.findings.extend(self.policies.refuse_warnings(&chosen));
         }

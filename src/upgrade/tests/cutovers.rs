@@ -24,6 +24,7 @@ fn the_job_starts_from_whichever_checkpoint_was_really_the_last() {
     );
     let cancel = story.sees(story.cutting_over(Trigger::Completed(11), Some(11)));
     assert_eq!(cancel, Some(Effect::Cancel { job_id: "first".into() }));
+    assert_eq!(story.status().savepoint.as_ref().unwrap().path, checkpoint("first", 11).path);
     story.acts_on(Observation::Job(
         JobView { state: JobState::Cancelled, ..JobView::default() }.into(),
     ));

@@ -234,3 +234,23 @@ fn a_checkpoint_that_goes_during_the_probe_is_checked_again_as_a_copy() {
     story.sees(Observation::Assessed(blind.into()));
     assert_eq!(story.step(), "Secure");
 }
+
+#[test]
+fn the_cancel_waits_for_a_history_and_then_has_all_its_time() {
+    let mut story = Story::poisoned();
+    story.goes_on_until("CancelFailing");
+    let copy = SnapshotRef::at("s3://state/checkpoints/secured-0a1b2c3d-90".into(), None);
+    let seen = |checkpoints| {
+        let job = JobView { state: JobState::Changing, checkpoints, ..JobView::default() };
+        Observation::Newest(
+            NewestView { job, snapshot: Some(copy.clone()), copy: Work::NotStarted }.into(),
+        )
+    };
+    assert_eq!(story.sees(seen(None)), None);
+    story.waits(3600);
+    let mut blind = story.clone();
+    assert_eq!((blind.sees(seen(None)), blind.ending()), (None, Phase::Failed));
+    let cancel = story.sees(seen(Some(Checkpoints::default())));
+    assert!(matches!(cancel, Some(Effect::Cancel { .. })), "{cancel:?}");
+    assert_eq!(story.status().savepoint, Some(copy.clone()));
+}

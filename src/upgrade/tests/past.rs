@@ -207,6 +207,23 @@ fn the_latest_is_the_newest_that_holds_the_jobs_state() {
 }
 
 #[test]
+fn a_job_that_has_failed_goes_on_from_its_last_commit_and_not_from_a_later_savepoint() {
+    let mut story = Story::new(json!({}));
+    story.upgrades();
+    let mut line = story.line().clone();
+    let id = line.current().unwrap().job_id.clone();
+    let last = taken(&checkpoint(&id, 90).path, story.ago(20));
+    let later = taken(&format!("s3://state/requested/savepoint-{id:.6}-0a1b2c"), story.ago(10));
+    line.edit(&id, |run| run.add_snapshot(&later, crate::api::SnapshotRole::Requested, true));
+    let newest = |line: &Line| line.candidates(vec![last.clone(), later.clone()]).remove(0);
+    assert_eq!(newest(&line), later);
+    line.edit(&id, |run| run.has_failed = true);
+    assert_eq!(newest(&line), last);
+    line.edit(&id, |run| run.checkpoint_id = Some(91));
+    assert_eq!(newest(&line), later);
+}
+
+#[test]
 fn a_snapshot_that_the_job_got_past_is_outdated() {
     let mut story = Story::new(json!({}));
     story.upgrades_until("Confirm");
