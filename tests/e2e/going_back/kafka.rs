@@ -97,7 +97,10 @@ impl<'a> Story<'a> {
         if !retains {
             more["accept"] = json!([{"code": "LessRecoverable", "reason": reason}]);
         }
-        let status = taken_back(&self.release(&options, more));
+        let upgrade = self.release(&options, more);
+        let is_over = |it: &Status| it.is_final() && it.phase() != "Succeeded";
+        upgrade.wait_until("the failure", |it| it.phase() == "RollingBack" || is_over(it));
+        let status = taken_back(&upgrade);
         assert_eq!(status.phase(), "RolledBack", "{status}");
         let cause = message(&status, "TooManyRestarts");
         assert!(cause.contains("told to crash") && !cause.contains("relay"), "{status}");
