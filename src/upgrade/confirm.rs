@@ -73,7 +73,7 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
         rollback::note_checkpoint(&mut t, &view);
         confirmed(t)
     } else if t.is_overdue() && running && runs_empty(&t, &checkpoints) {
-        not_restored(t, Origin::Empty, true)
+        not_restored(t, Origin::Empty, restored)
     } else if t.is_overdue() {
         let cause = view.trouble.as_deref().unwrap_or(match () {
             () if !running => "Not all of its tasks run; the cluster may lack slots",
@@ -98,10 +98,12 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
     }
 }
 
-/// With checkpoints on, an earlier life under the same job ID may have committed unseen.
+/// With checkpoints on, an earlier life under the same job ID may have committed what a rollback
+/// would repeat.
 fn runs_empty(t: &Transition, checkpoints: &Checkpoints) -> bool {
     checkpoints.periodic
         && checkpoints.restored.is_none()
+        && t.attempt.may_roll_back()
         && t.attempt.purpose != Purpose::FirstStart
 }
 

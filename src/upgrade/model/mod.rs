@@ -65,6 +65,8 @@ enum Guard {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Disturbance {
+    /// Unlike `World(Checkpoints)`, it must not change the ending.
+    PeriodicCheckpoint,
     Crash,
     /// A crash, and an hour without a controller.
     Outage,
@@ -84,6 +86,7 @@ impl Disturbance {
     fn is_benign(self) -> bool {
         use Disturbance::*;
         matches!(self, Crash | Outage | RequestIsLost | ReplyIsLost | RequestIsDelayed | NoAnswer)
+            || self == PeriodicCheckpoint
     }
 }
 
@@ -220,6 +223,7 @@ impl Protocol {
         let silence = |kind| Fault::new(kind, Finding::error(Code::FlinkUnreachable, "Silence."));
         let attempt = system.stored.status.attempt.as_ref().map(|attempt| attempt.id.clone());
         match disturbance {
+            Disturbance::PeriodicCheckpoint => system.world.happen(Event::Checkpoints)?,
             Disturbance::Crash => system.memory = Memory::default(),
             Disturbance::Outage => {
                 (attempt.is_some() && system.straggler.is_none()).then_some(())?;

@@ -141,6 +141,7 @@ fn scenarios() -> Vec<(String, Scenario)> {
     add("watched", WATCHED, kinds, 1, anything);
     add("move back", MOVE_BACK, &[SessionByName], 1, anything);
     add("cutover", CUTOVER, everywhere, 1, &[OURS, PEOPLE, FLINK, OWNER]);
+    add("busy cutover", CUTOVER, everywhere, 2, &[&[PeriodicCheckpoint, Crash]]);
     add("cutovers", CUTOVERS, &[SessionByName], 1, anything);
     add(
         "late cutover",
@@ -266,7 +267,7 @@ fn a_promise_breaks_when_a_guard_is_taken_out() {
         ),
         (WritingTheLine, SessionByName, UPGRADE, &[], "Any crash, same ending"),
         (SparingWhatIsNeeded, SessionByName, PAUSE, &[], "The state is the user's"),
-        (FindingTheLast, SessionByName, CUTOVER, &[], "Any crash, same ending"),
+        (FindingTheLast, SessionByName, CUTOVER, &[PeriodicCheckpoint], "Any crash, same ending"),
         (Securing, SessionByName, NOT_RETAINED, &[], "The state is the user's"),
     ];
     let mut kept = Vec::new();
