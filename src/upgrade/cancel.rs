@@ -3,7 +3,10 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::stop::{RECOVERY_TIME, note_end};
-use super::{Code, Decision, Effect, JobState, JobView, Observation, Transition, secure};
+use super::{
+    Checkpoints, Code, Decision, Effect, JobState, JobView, NewestView, Observation, Transition,
+    secure,
+};
 use crate::api::{Finding, SnapshotRef, Step};
 
 pub fn decide(mut t: Transition, observation: Observation) -> Decision {
@@ -15,7 +18,7 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
                 return t.with(why).fail(&situation, seen.snapshot);
             }
             Some(path) => return secure::copy(t, path, seen.copy),
-            None if t.attempt.down_since.is_none() && has_blank_history(&seen.job) => {
+            None if t.attempt.down_since.is_none() && has_blank_history(&seen) => {
                 return await_history(t, seen.snapshot);
             }
             None if !secure::is_lull(&t, &seen) && !t.is_overdue() => return t.wait(),
@@ -50,8 +53,10 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
 }
 
 /// As under the adaptive scheduler, while the job waits for slots.
-fn has_blank_history(job: &JobView) -> bool {
-    job.state.is_active() && job.checkpoints.is_none()
+fn has_blank_history(NewestView { job, snapshot, .. }: &NewestView) -> bool {
+    job.state.is_active()
+        && job.checkpoints.iter().any(Checkpoints::is_blank)
+        && snapshot.iter().any(|it| secure::is_copy(&it.path))
 }
 
 /// After a cancel at such a moment, nothing would show that the copy is of the last checkpoint.

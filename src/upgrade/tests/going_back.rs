@@ -246,11 +246,15 @@ fn the_cancel_waits_for_a_history_and_then_has_all_its_time() {
             NewestView { job, snapshot: Some(copy.clone()), copy: Work::NotStarted }.into(),
         )
     };
-    assert_eq!(story.sees(seen(None)), None);
+    assert_eq!(story.sees(seen(Some(Checkpoints::default()))), None);
     story.waits(3600);
     let mut blind = story.clone();
-    assert_eq!((blind.sees(seen(None)), blind.ending()), (None, Phase::Failed));
-    let cancel = story.sees(seen(Some(Checkpoints::default())));
+    assert_eq!(
+        (blind.sees(seen(Some(Checkpoints::default()))), blind.ending()),
+        (None, Phase::Failed)
+    );
+    // An application's history is not read until its TaskManagers are gone.
+    let cancel = story.sees(seen(None));
     assert!(matches!(cancel, Some(Effect::Cancel { .. })), "{cancel:?}");
     assert_eq!(story.status().savepoint, Some(copy.clone()));
 }

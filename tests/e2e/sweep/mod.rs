@@ -1,6 +1,6 @@
 //! A fault at every request that has an effect, and always the ending of a clean run.
 //!
-//! `SWEEP` chooses the cases: `all`, a slice such as `2/4`, `seed=7`, or a part of their names.
+//! `SWEEP` chooses the cases: `all`, a slice such as `2/4`, `seed=7`, or parts of their names, with commas.
 //!
 //! A case has one fault, and runs on one of the two Flink versions. A status write that depends on
 //! Flink's cache is skipped if three attempts in a row do not send it.
@@ -158,7 +158,7 @@ fn choose(cases: &mut Vec<Case>, choice: &str) {
             [slice, slices].map(|n| n.parse::<u64>().expect("a slice such as 2/4"));
         cases.retain(|case| case.hash("slice") % slices + 1 == slice);
     } else if choice != "all" {
-        cases.retain(|case| case.to_string().contains(choice));
+        cases.retain(|case| choice.split(',').any(|it| case.to_string().contains(it)));
     }
 }
 
