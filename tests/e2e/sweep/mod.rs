@@ -88,11 +88,14 @@ struct CleanRun {
 
 #[test]
 fn any_fault_gives_the_same_ending() {
-    let pairs = FLINKS.into_iter().flat_map(|flink| STORIES.map(|story| (flink, story)));
+    let choice = std::env::var("SWEEP").ok();
+    // The clean runs of the last two take minutes, so they are for `make sweep`.
+    let stories = if choice.is_some() { &STORIES } else { &STORIES[..3] };
+    let pairs = FLINKS.into_iter().flat_map(|flink| stories.iter().map(move |it| (flink, *it)));
     let clean = in_parallel(pairs, |(flink, story)| record(flink, story));
     let mut cases = all_cases(&clean);
     let total = cases.len();
-    choose(&mut cases, &std::env::var("SWEEP").unwrap_or("seed=0".to_owned()));
+    choose(&mut cases, choice.as_deref().unwrap_or("seed=0"));
     assert!(!cases.is_empty(), "SWEEP names none of the {total} cases");
 
     let queues =
