@@ -190,7 +190,7 @@ fn failure(t: &Transition, progress: &Confirming, view: &JobView) -> Option<Find
         }
         _ if restarts > allowed => (
             Code::TooManyRestarts,
-            format!("{subject} restarted {restarts} times, and {allowed} are allowed{cause}"),
+            format!("{subject} restarted {restarts} times, and the limit is {allowed}{cause}"),
         ),
         _ => return None,
     };

@@ -90,7 +90,7 @@ fn fault(
         state if !state.is_active() => return None,
         _ if count > allowed && is_ill => (
             Code::TooManyRestarts,
-            format!("restarted {count} times, and {allowed} are allowed{cause}"),
+            format!("restarted {count} times, and the limit is {allowed}{cause}"),
         ),
         _ => {
             let last = job.completed.first().map_or(since, |it| it.at);

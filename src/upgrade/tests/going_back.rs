@@ -231,7 +231,7 @@ fn a_checkpoint_that_goes_during_the_probe_is_checked_again_as_a_copy() {
     let mut story = Story::poisoned();
     story.goes_on_until("Gate");
     let blind = Assessment { locked_out: true, ..story.passed() };
-    story.sees(Observation::Assessed(blind.into()));
+    story.sees(Observation::Assessed(blind));
     assert_eq!(story.step(), "Secure");
 }
 
