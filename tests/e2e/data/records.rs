@@ -178,8 +178,8 @@ fn a_job_that_keeps_restarting_can_be_made_to_wait_for_approval(t: &Scenario) {
 mod a_failing_job {
     use super::*;
 
-    /// Gives the outcome of shipping a fix to a job in a restart loop, and the marker that causes it.
-    fn ship_a_fix(t: &Scenario, retention: &str) -> (Status, std::path::PathBuf) {
+    /// Gives the outcome of shipping a fix to a job in a restart loop.
+    fn ship_a_fix(t: &Scenario, retention: &str) -> Status {
         let marker = t.dir.join("crash");
         let retention =
             format!("execution.checkpointing.externalized-checkpoint-retention={retention}");
@@ -192,23 +192,23 @@ mod a_failing_job {
                 .take()
         };
         eventually("a restart loop", || (items(&failures()).len() >= 4).then_some(()));
-        (t.apply(&spec(&t.version("v2", &[]))).outcome(), marker)
+        t.apply(&spec(&t.version("v2", &[]))).outcome()
     }
 
     #[test]
     fn is_restored_from_its_retained_checkpoint() {
         let t = Scenario::new("failing", "1.20");
-        let (status, _) = ship_a_fix(&t, "RETAIN_ON_CANCELLATION");
+        let status = ship_a_fix(&t, "RETAIN_ON_CANCELLATION");
         assert_eq!(status.phase(), "Succeeded", "{status}");
         t.output.assert_continuous(&["v1", "v2"]);
     }
 
     #[test]
-    fn is_not_cancelled_if_its_checkpoint_would_go() {
+    fn is_restored_from_a_copy_of_a_checkpoint_that_would_go() {
         let t = Scenario::new("failing", "2.3");
-        let (status, marker) = ship_a_fix(&t, "NO_EXTERNALIZED_CHECKPOINTS");
-        assert_eq!(status.codes("Error"), ["CheckpointNotRetained"], "{status}");
-        std::fs::remove_file(marker).unwrap();
-        t.output.assert_continuous(&["v1"]);
+        let status = ship_a_fix(&t, "NO_EXTERNALIZED_CHECKPOINTS");
+        assert_eq!(status.phase(), "Succeeded", "{status}");
+        assert!(status["savepoint"]["path"].to_string().contains("/secured-"), "{status}");
+        t.output.assert_continuous(&["v1", "v2"]);
     }
 }
