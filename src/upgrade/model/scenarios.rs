@@ -214,9 +214,11 @@ fn the_promises_hold() {
     let most = std::env::var("SAVEGATE_MODEL_FAULTS").ok().map(|text| text.parse().unwrap());
     let only = std::env::var("SAVEGATE_MODEL_ONLY").unwrap_or_default();
     let (mut broken, mut wanted, mut reached) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     for (name, scenario) in scenarios().into_iter().filter(|(name, _)| name.contains(&only)) {
         let (began, most) = (Instant::now(), most.unwrap_or(scenario.most));
-        let checker = Protocol::new(Scenario { most, ..scenario }).checker().spawn_bfs().join();
+        let checker = Protocol::new(Scenario { most, ..scenario }).checker().threads(cores);
+        let checker = checker.spawn_bfs().join();
         let (states, time) = (checker.unique_state_count(), began.elapsed());
         println!("{name}: {states} states with up to {most} disturbances, in {time:.1?}");
         let mut discoveries = checker.discoveries();

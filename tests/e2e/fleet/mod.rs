@@ -128,7 +128,8 @@ fn the_stand_in_behaves_like_real_flink() {
 }
 
 #[test]
-fn an_absent_job_is_awaited_without_the_api_server() {
+#[ignore = "slow: run `make matrix`"]
+fn matrix_2_3_an_absent_job_is_awaited_without_the_api_server() {
     let own = crate::harness::flink::OwnFlink::start("2.3", "");
     let w = Wired::new(Scenario::on("absent", own.flink.clone()), &[]);
     let (name, requests) = (format!("{}-late", w.t.name), Arc::new(Mutex::new(Vec::new())));

@@ -26,7 +26,7 @@ fn approve(t: &Scenario) {
     must(plugin(t, &["approve", "upgrade", "--as", "approver"]));
 }
 
-on_both_flinks!(a_rollback_leads_to_any_version_of_the_line, "2.3");
+on_both_flinks!(a_rollback_leads_to_any_version_of_the_line, slow);
 fn a_rollback_leads_to_any_version_of_the_line(t: &Scenario) {
     let v1 = named(t, "v1", &[]);
     t.start(&v1);
