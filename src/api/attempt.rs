@@ -316,8 +316,7 @@ impl Attempt {
 
     /// Whether the job that it starts must keep its checkpoints, for the next cutover or the way back.
     pub fn retains_checkpoints(&self) -> bool {
-        self.inputs.cutover == Cutover::Checkpoint
-            || self.inputs.confirm.watch_for.is_some_and(|it| it.0.is_positive())
+        self.inputs.cutover == Cutover::Checkpoint || self.inputs.confirm.watch_period().is_some()
     }
 
     pub fn trial_directory(&self) -> String {

@@ -262,6 +262,13 @@ pub struct Confirm {
     pub watch_for: Option<Period>,
 }
 
+impl Confirm {
+    /// `0s` asks for no watch, as an absent `watchFor` does.
+    pub fn watch_period(&self) -> Option<Period> {
+        self.watch_for.filter(|it| it.0.is_positive())
+    }
+}
+
 impl Default for Confirm {
     fn default() -> Self {
         let (timeout, stable_for) = (Period::seconds(600), Period::seconds(10));

@@ -11,8 +11,8 @@ use super::{
     steps, take_back, writer,
 };
 use crate::api::{
-    Attempt, Capabilities, Cutover, FoundCheckpoints, Purpose, RETENTION, Role, Silence, Stage,
-    Step, Version,
+    Attempt, Capabilities, Cutover, FoundCheckpoints, Purpose, RETENTION, Role, Silence, Step,
+    Version,
 };
 
 pub fn launch(
@@ -99,11 +99,7 @@ pub fn launch(
     }
     if let Some(line) = &mut status.line {
         // Whoever started a copy of a job that is down may have done so before the survey.
-        let last = line
-            .runs
-            .iter()
-            .rfind(|run| run.stage != Stage::Planned)
-            .filter(|_| attempt.is_restore());
+        let last = line.current().filter(|_| attempt.is_restore());
         attempt.cluster.newcomers_after =
             last.map(|run| run.started_at.clone()).or(attempt.cluster.newcomers_after);
         // A namesake may be a copy, however long it has run.

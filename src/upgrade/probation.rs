@@ -42,7 +42,7 @@ pub fn judge(spec: &Spec, status: &mut Status, sighting: &Sighting, now: Timesta
         return;
     };
     let is_wanted = spec.on_failure == OnFailure::Rollback
-        && spec.confirm.watch_for.is_some_and(|it| it.0.is_positive())
+        && spec.confirm.watch_period().is_some()
         && line.last_known().is_some_and(|run| run.job_id == known.job_id)
         && !line.is_emptied();
     // On a shared cluster, a job that someone else has started may be their fix.

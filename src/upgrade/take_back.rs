@@ -46,7 +46,7 @@ fn entry(t: &Transition, stage: TakeBackStage) -> TakeBack {
 
 /// Once the started version is confirmed. A restart of the watched release carries its watch on.
 pub fn watch(t: &mut Transition) {
-    let period = t.attempt.inputs.confirm.watch_for.filter(|it| it.0.is_positive());
+    let period = t.attempt.inputs.confirm.watch_period();
     if is_possible(t) {
         let until = period.and_then(|it| t.now.saturating_add(it.0).ok()).map(MicroTime);
         t.status.take_back =

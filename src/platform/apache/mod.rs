@@ -3,7 +3,8 @@
 //! Savegate takes the savepoint over REST, where a stop can be repeated safely and the operator's
 //! clean-up never learns of the files. All else is a patch of the spec, and the operator acts.
 //!
-//! Savegate never writes the operator's status, and never cancels its job over REST.
+//! Savegate never writes the operator's status. It cancels a job over REST only where each moment
+//! counts, and only after the patch that tells the operator to do the same.
 
 mod client;
 mod configuration;

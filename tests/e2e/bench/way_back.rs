@@ -61,8 +61,7 @@ fn round(t: &Scenario, mebibytes: u64, release: usize) -> [f64; 3] {
     assert_eq!(first.0, last.0 + 1, "the count did not carry on");
 
     fs::write(marker, "").unwrap();
-    let status =
-        upgrade.wait_until("the way back", |it| it.is_final() && it.phase() != "Succeeded");
+    let status = upgrade.wait_until("the way back", |it| it.has_ended_unsuccessfully());
     assert_eq!(status.phase(), "RolledBack", "{status}");
     let back = eventually("output", || records(t, 0).get(before.len()).copied());
     assert!(back.0 > first.0, "the release's state was lost");

@@ -98,8 +98,9 @@ impl<'a> Story<'a> {
             more["accept"] = json!([{"code": "LessRecoverable", "reason": reason}]);
         }
         let upgrade = self.release(&options, more);
-        let is_over = |it: &Status| it.is_final() && it.phase() != "Succeeded";
-        upgrade.wait_until("the failure", |it| it.phase() == "RollingBack" || is_over(it));
+        upgrade.wait_until("the failure", |it| {
+            it.phase() == "RollingBack" || it.has_ended_unsuccessfully()
+        });
         let status = taken_back(&upgrade);
         assert_eq!(status.phase(), "RolledBack", "{status}");
         let cause = message(&status, "TooManyRestarts");

@@ -18,7 +18,7 @@ fn message<'a>(status: &'a Status, code: &str) -> &'a str {
 /// How the attempt after a successful release has ended.
 #[track_caller]
 fn taken_back(upgrade: &Upgrade) -> Status {
-    upgrade.wait_until("the way back", |it| it.is_final() && it.phase() != "Succeeded")
+    upgrade.wait_until("the way back", |it| it.has_ended_unsuccessfully())
 }
 
 fn states(t: &Scenario) -> Vec<String> {

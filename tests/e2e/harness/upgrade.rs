@@ -89,6 +89,11 @@ impl Status {
         FINAL_PHASES.contains(&self.phase())
     }
 
+    /// A watched release is final as `Succeeded` too, before it is taken back.
+    pub fn has_ended_unsuccessfully(&self) -> bool {
+        self.is_final() && self.phase() != "Succeeded"
+    }
+
     #[track_caller]
     pub fn condition(&self, kind: &str) -> &Value {
         self.find("conditions", "type", kind)
