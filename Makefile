@@ -49,11 +49,12 @@ e2e-node: rust
 	cargo test --locked --test e2e --no-run
 	e2e/released.sh >/dev/null
 	e2e/node.sh run cargo test --locked --offline --test e2e -- --ignored --test-threads $(NODE_THREADS) \
-		$(or $(ONLY),on_node --skip on_node::matrix $(needs_own_node)) $(pauses_operator)
+		$(or $(ONLY),on_node --skip on_node::matrix $(needs_own_node)) $(needs_stand_in)
 
 # The earlier controller runs outside a pod, from where it cannot reach another cluster's Services.
 needs_own_node = $(if $(SAVEGATE_E2E_KUBECONFIG),--skip takeover::)
-pauses_operator = $(if $(SAVEGATE_E2E_OPERATOR),--skip silence:: --skip refuse_first:: --skip a_jar_that_changes)
+# These pause the stand-in, or play a part of the operator themselves.
+needs_stand_in = $(if $(SAVEGATE_E2E_OPERATOR),$(addprefix --skip ,silence:: refuse_first:: a_jar_that_ the_autoscaler_ adopting_200_))
 
 # The rows of docs/upgrade-table.md, through the controller and without it. ROWS picks some.
 # Without ROWS, also each test on the Flink version that `make test` leaves out, and the slower tests on real pods.
@@ -121,13 +122,16 @@ fuzz: rust
 
 # The figures of docs/speed.md. BENCH=0:9,1024:3 chooses the sizes of state in MiB, and the rounds. Needs GNU time.
 bench: release
-	$(call measure,$(stack) run,bench::session)
+	$(call measure,SAVEGATE_E2E_JIT_LEVEL=4 $(stack) run,bench::session)
 	$(call measure,$(stack) run,bench::way_back)
 	$(call measure,$(stack) run,bench::scale)
 	$(call measure,e2e/node.sh run,bench::application)
+	@# Two debug builds, since the earlier controller is one.
+	$(call slow_e2e,bench::refusal)
 
 bench-fleet: release
 	$(call measure,$(stack) run,fleet::benchmark)
+	$(call measure,$(stack) run,fleet::absent)
 
 stack = e2e/stack.sh --only kubernetes,s3,flink-2.3
 measure = SAVEGATE_BIN=$(or $(SAVEGATE_BIN),$(TARGET)/release/savegate) SAVEGATE_E2E_PATIENCE=600 $(1) \

@@ -67,6 +67,8 @@ python_files() {
 job_files() {
   install -m 755 "$1" "$root/docker-entrypoint.sh"
   install -D -m 644 "$2" "$root/opt/flink/usrlib/counter.jar"
+  # In standalone mode, Apache's operator mounts an empty volume over usrlib.
+  install -D -m 644 "$2" "$root/opt/flink/jobs/counter.jar"
 }
 
 # services_files MINIO

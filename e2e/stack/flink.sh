@@ -4,7 +4,8 @@
 # flink_config DIR REST_PORT: only addresses, directories and sizes differ from Flink's defaults.
 flink_config() {
   # Jobs live for seconds, so the optimising compiler and a concurrent collector never pay off.
-  local jvm="-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -XX:MetaspaceSize=256m"
+  # A benchmark needs that compiler, as uploads spend their time on checksums.
+  local jvm="-XX:TieredStopAtLevel=${SAVEGATE_E2E_JIT_LEVEL:-1} -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -XX:MetaspaceSize=256m"
   jvm+=" -XX:-UsePerfData -Djava.net.preferIPv4Stack=true -Djava.io.tmpdir=$1/tmp"
   cat <<END
 env.java.opts.jobmanager: $jvm

@@ -8,5 +8,6 @@ spec:
   job:
     jarURI: s3://my-bucket/jars/orders-1.0.jar
     args: [--output, /data/output, --version, v1]
+    parallelism: 1
     # The operator's default is stateless, which Savegate refuses.
     upgradeMode: savepoint

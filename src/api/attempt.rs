@@ -114,6 +114,9 @@ pub struct Attempt {
     pub checkpoint_root: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint_interval: Option<Period>,
+    /// Whether its newest checkpoint is certain to stay there, under its job ID, however it fails.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leaves_checkpoints: bool,
     /// How the job that was found takes its checkpoints.
     #[serde(default, skip_serializing_if = "is_default")]
     pub found_checkpoints: FoundCheckpoints,
@@ -312,11 +315,6 @@ impl Attempt {
             || self.cutover == Cutover::Checkpoint
             || self.purpose == Purpose::Revert;
         is_pressed && job_id == self.found_job_id()
-    }
-
-    /// Whether the job that it starts must keep its checkpoints, for the next cutover or the way back.
-    pub fn retains_checkpoints(&self) -> bool {
-        self.inputs.cutover == Cutover::Checkpoint || self.inputs.confirm.watch_period().is_some()
     }
 
     pub fn trial_directory(&self) -> String {

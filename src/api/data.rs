@@ -120,7 +120,7 @@ pub struct RestoreFrom {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4096))]
     pub path: Option<String>,
-    /// The newest sound snapshot of the job's line, which is kept in `savepoint.directory`.
+    /// The job's newest intact snapshot, by its history in `savepoint.directory`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub latest: bool,
     /// Takes even a healthy job back to `path`. That needs consent, in `accept`.

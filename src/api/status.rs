@@ -59,7 +59,7 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "super::free_form")]
     pub attempt: Option<Attempt>,
-    /// The recent end of the job's line: its runs, and the snapshots that they wrote.
+    /// The recent end of the job's history: its runs, and the snapshots that they wrote.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "super::free_form")]
     pub line: Option<Line>,
@@ -87,7 +87,7 @@ pub struct Status {
     /// Whether the latest release is being watched or taken back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub take_back: Option<TakeBack>,
-    /// The version that a rollback has named, as found in the job's line.
+    /// The version that a rollback has named, as found in the job's history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "super::free_form")]
     pub route: Option<Box<Route>>,

@@ -61,7 +61,7 @@ pub struct Version {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 32768))]
     pub parallelism: Option<i32>,
-    /// The line of Flink that the version is meant for, as `2.3` or `v2_3`. Another is refused.
+    /// The Flink release that the version is meant for, as `2.3` or `v2_3`. Another is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), regex(pattern = r"^v?[0-9]+[._][0-9]+([._][0-9]+)?$"))]
     pub flink_version: Option<String>,

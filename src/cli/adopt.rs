@@ -149,7 +149,7 @@ fn application(
     let service = own
         .iter()
         .find(has_rest)
-        .ok_or("no Service with a port `rest` or 8081 selects its pods")?;
+        .ok_or("no Service with a port `rest` or 8081 selects its pods. Add one")?;
     let maps = Vec::from_iter(&inventory.config_maps);
     let workers = inventory.workloads.iter().filter_map(|it| {
         let line = CommandLine::find(&it["spec"]["template"], Side::TaskManager, true)?;
@@ -161,9 +161,8 @@ fn application(
         own.iter().any(|service| service["metadata"]["name"] == host).then_some((it, container))
     });
     let [(task_manager, container)] = Vec::from_iter(workers)[..] else {
-        return Err(
-            "not exactly one Deployment has its Service as jobmanager.rpc.address. Use `savegate upgrade --application … -o yaml`",
-        );
+        return Err("no TaskManager Deployment, or more than one, has its Service as \
+             jobmanager.rpc.address. Use `savegate upgrade --application … -o yaml`");
     };
     let names = [job_manager, task_manager, service].map(|it| &it["metadata"]["name"]);
     let target = json!({"jobManager": names[0], "taskManager": names[1], "service": names[2]});

@@ -39,14 +39,19 @@ impl Approve {
             plan.ok_or(format!("{name} awaits no approval; see `savegate status {name}`"))?;
         if let Some(seen) = self.plan.filter(|seen| *seen != plan) {
             let fix = format!("look at it with `savegate status {name}`");
-            return Err(format!("plan {seen} has given way to plan {plan}; {fix}").into());
+            return Err(
+                format!("plan {seen} of {name} has been replaced by plan {plan}; {fix}").into()
+            );
         }
 
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
         let reviews: Api<SelfSubjectReview> = Api::all(cluster.client.clone());
         let review = reviews.create(&params, &SelfSubjectReview::default()).await?;
         let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
-        let approver = user.username.ok_or("the API server does not say who you are")?;
+        let approver = user.username.ok_or(
+            "the API server does not say who you are, and an approval needs a name; check your \
+             login with `kubectl auth whoami`",
+        )?;
         let mut approval = FlinkUpgradeApproval::new(
             &format!("{plan}-{:.8}", derive_id(&[&approver])),
             ApprovalSpec {

@@ -181,7 +181,10 @@ pub fn conclude(outcome: Result<ExitCode, Failure>) -> ExitCode {
         Some(kube::Error::Api(status))
             if status.code == 404 && status.message.starts_with("404") =>
         {
-            output::failure("Savegate's definitions are not installed in this cluster")
+            output::failure(
+                "Savegate's CRDs are not installed in this cluster; install them, or \
+                check the kubectl context",
+            )
         }
         Some(kube::Error::Api(status)) => output::failure(&status.message),
         _ => output::failure(error),

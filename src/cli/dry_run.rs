@@ -66,7 +66,9 @@ pub async fn try_out(
     let created = match cluster.upgrades().create(&params, &copy).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => {
             let fix = format!("wait, or run `kubectl delete fju {name} -n {}`", cluster.namespace);
-            return Err(format!("another dry run is under way, or was killed; {fix}").into());
+            return Err(
+                format!("another dry run, {name}, is under way, or was killed; {fix}").into()
+            );
         }
         created => created?,
     };
@@ -80,7 +82,10 @@ pub async fn try_out(
         _ = terminate.recv() => Err("terminated".into()),
     };
     if let Err(error) = cluster.upgrades().delete(&name, &DeleteParams::default()).await {
-        output::note(&format!("warning: {name} is left, and only checks; delete it: {error}"));
+        output::note(&format!(
+            "warning: cannot delete the dry run's FlinkJobUpgrade {name}: \
+            {error}; delete it with kubectl"
+        ));
     }
     outcome
 }

@@ -24,7 +24,7 @@
       fix: "Correct it. Quote `on`, `off`, `yes` and `no`."
     - code: RollbackImpossible
       severity: Error
-      cause: "The previous version could not take the savepoint back, usually because `from` is not what runs."
+      cause: "The previous version could not restore the savepoint in a rollback, usually because `from` is not what runs."
       example: "`from` names last year's jar, which has other uids than the running job."
       fix: "Correct `from`, or set `onFailure: Hold`."
 
@@ -375,7 +375,7 @@
       severity: Error
       cause: "A window, a SQL node or a pattern has state, and there is no running version to compare it with."
       example: "The first upgrade of a SQL job has no `from`."
-      fix: "Name it in `from`, or with `--from-jar`. A restore goes only by the job's line, so there: accept it."
+      fix: "Name it in `from`, or with `--from-jar`. A restore goes only by Savegate's history of the job, so accept it for a restore."
     - code: InFlightRecords
       severity: Error
       cause: "An unaligned checkpoint holds records in flight, and their edges or types may have changed."
@@ -521,7 +521,7 @@
       example: "The objective is `1m`, and the job checkpoints every five minutes."
       fix: "Checkpoint more often, or raise it."
 
-- title: "The job and its line"
+- title: "The job and its history"
   findings:
     - code: VersionUnproven
       severity: Error
@@ -545,7 +545,7 @@
       fix: "Name that savepoint in `restoreFrom.path`. Accept it to go on from the job as it is."
     - code: AnotherCopyRuns
       severity: Error
-      cause: "Someone else started a copy of the job, or another controller wrote to its line. Savegate stops and starts nothing more."
+      cause: "Someone else started a copy of the job, or another controller wrote to Savegate's history of the job. Savegate stops and starts nothing more."
       example: "A colleague runs `flink run` while the job is stopped for the upgrade."
       fix: "Change `retryNonce` to upgrade that copy, or cancel it and use `restoreFrom`."
     - code: JobRunsElsewhere
@@ -555,7 +555,7 @@
       fix: "Make sure that it has ended. Accept it to start at once. That does not help while this cluster shows the run as active."
     - code: NoSnapshotFound
       severity: Transient or Error
-      cause: "The line leads to no whole snapshot, so `restoreFrom.latest` waits. It is an error if a record that is needed cannot be read."
+      cause: "Savegate's history of the job leads to no intact snapshot, so `restoreFrom.latest` waits. It is an error if a record that is needed cannot be read."
       example: "The job never completed a checkpoint, and has no savepoint."
       fix: "Check `savepoint.directory`, or name a `path`."
     - code: SnapshotOutdated
@@ -570,7 +570,7 @@
       fix: "Use `restoreFrom: {latest: true}`, and let the controller write to the checkpoint directory. Or name a savepoint. Give the next version `RETAIN_ON_CANCELLATION`."
     - code: JobHasRun
       severity: Error
-      cause: "`firstStart` is set, the job has no line, and something shows that it may have run."
+      cause: "`firstStart` is set, Savegate has no history of the job, and something shows that it may have run."
       example: "The savepoint directory holds a snapshot with this job's operators."
       fix: "Name its snapshot in `restoreFrom.path`. Accept it to start empty."
     - code: JobRewinds
@@ -585,13 +585,13 @@
       fix: "Remove it."
     - code: LineNotWritten
       severity: Error
-      cause: "The store did not take the line before the stop, so the job was left running. After the stop, Savegate keeps trying."
+      cause: "The store did not take Savegate's history of the job before the stop, so the job was left running. After the stop, Savegate keeps trying."
       example: "The controller has no right to write below `lines/`."
       fix: "Let the controller list, read and create files below `DIRECTORY/lines/`."
     - code: LineUnreadable
       severity: Error
-      cause: "The line cannot be listed, or its newest file is damaged or from a later release."
-      example: "A later release of Savegate wrote the line."
+      cause: "Savegate's history of the job cannot be listed, or its newest file is damaged or from a later release."
+      example: "A later release of Savegate wrote that history."
       fix: "Upgrade the controller, or move that file away."
 
 - title: "Policies"
@@ -910,7 +910,7 @@
       fix: "Run `savegate rollback`, which goes ahead with a warning. For a renamed state, put that version in `to` with a move."
     - code: CheckpointsStalled
       severity: Error
-      cause: "Within `confirm.watchFor`, the release stopped completing checkpoints, so it is taken back."
+      cause: "Within `confirm.watchFor`, the release stopped completing checkpoints, so it is rolled back."
       example: "The release blocks on a call to another service, so no barrier gets through."
       fix: "Look for back pressure or a blocked function in the release."
     - code: NotTheRelease

@@ -134,7 +134,7 @@ impl<'a> Report<'a> {
         } else if self.files_checked {
             format!("Sound: every state file ({files}) is there at its size.\n")
         } else {
-            format!("_metadata is sound. Its state files ({files}) were not checked.\n")
+            format!("_metadata is intact. Its state files ({files}) were not checked.\n")
         }
     }
 }

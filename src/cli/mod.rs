@@ -55,11 +55,11 @@ enum Command {
     )]
     Move(Box<check::Move>),
     /// Show what a savepoint or checkpoint holds, and verify that it is whole
-    #[command(after_help = "Exit code: 0 sound, 1 unsound or unreadable, 2 bad usage")]
+    #[command(after_help = "Exit code: 0 intact, 1 damaged or unreadable, 2 bad usage")]
     #[command(after_long_help = include_str!("help/inspect.txt"))]
     Inspect(inspect::Inspect),
     /// Compare the operators and states of two savepoints or checkpoints
-    #[command(after_help = "Exit code: 0 same, 1 different, unsound or unreadable, 2 bad usage")]
+    #[command(after_help = "Exit code: 0 same, 1 different, damaged or unreadable, 2 bad usage")]
     #[command(after_long_help = include_str!("help/diff.txt"))]
     Diff(diff::Diff),
     /// Write a FlinkJobUpgrade, or apply it and follow its phases

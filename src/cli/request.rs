@@ -57,8 +57,10 @@ impl Args {
         let status = cluster.status(&self.name).await?;
         if request.verb == Verb::Abort {
             let under_way = status.attempt.map(|attempt| attempt.id);
-            request.token =
-                under_way.or(status.plan.map(|plan| plan.id)).ok_or("no attempt is under way")?;
+            request.token = under_way.or(status.plan.map(|plan| plan.id)).ok_or(format!(
+                "no attempt is under way for {}, so there is nothing to abort",
+                self.name
+            ))?;
         }
         let patch = json!({"metadata": {"annotations": {REQUEST_ANNOTATION: request.to_string()}}});
         let params =

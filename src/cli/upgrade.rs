@@ -126,7 +126,8 @@ impl Upgrade {
             && let Some(running) = running_instead(it, status)
         {
             output::note(&format!(
-                "The `to` of {} does not run, so the edit starts from what does.",
+                "The version in `to` of {} is not running, so this edit starts from the one \
+                 that is.",
                 self.name
             ));
             spec["to"] = running;
@@ -140,7 +141,10 @@ impl Upgrade {
         }
         if self.names_nothing() && original.is_some_and(|(it, _)| it.data["spec"] == spec) {
             let fix = "give the new version again, since a dry run is not remembered";
-            return Ok(output::bad_usage(format!("there is nothing to change; {fix}")));
+            return Ok(output::bad_usage(format!(
+                "there is nothing to change in {}; {fix}",
+                self.name
+            )));
         }
         let field_manager = Some(FIELD_MANAGER.to_owned());
         let stored = match existing {

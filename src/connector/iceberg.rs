@@ -80,7 +80,8 @@ impl Catalog {
             let fix = "Correct its entry in connectors.iceberg, or its Secret.";
             Error::Rejected { message: about(problem), fix }
         };
-        let url = below(&self.base, path).ok_or_else(|| rejected("has a prefix that leaves it"))?;
+        let url = below(&self.base, path)
+            .ok_or_else(|| rejected("has a prefix that leads outside its URL"))?;
         let request = self.http.get(url).query(&Vec::from_iter(query)).timeout(DEADLINE);
         let mut response = request.send().await.map_err(silent)?;
         match response.status().as_u16() {

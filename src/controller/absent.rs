@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use tokio::sync::Semaphore;
+
 use super::lock;
+use super::watch::BUSY_POLL;
 use crate::flink::Flink;
 use crate::upgrade::{self, PENDING_POLL, Resource};
 
@@ -44,9 +47,10 @@ impl AbsentJobs {
     }
 
     /// When to look again, if the cluster has the same jobs as before the last pass.
-    pub async fn quick_look(&self, key: &str) -> Option<Duration> {
+    pub async fn quick_look(&self, key: &str, looks: &Semaphore) -> Option<Duration> {
         let is_fresh = |it: &&Absent| it.since.is_some_and(|since| since.elapsed() < FULL_PASS);
         let flink = lock(&self.0).get(key).filter(is_fresh)?.flink.clone();
+        let Ok(_turn) = looks.try_acquire() else { return Some(BUSY_POLL) };
         let jobs = Box::pin(flink.jobs()).await.ok()?;
         // A job has its real name only once it has initialized.
         let mut jobs = Vec::from_iter(jobs.iter().flat_map(|job| [&*job.id, &*job.name]));

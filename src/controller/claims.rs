@@ -38,7 +38,7 @@ impl Claims {
     pub fn take(&self, resource: &Resource, names: Vec<String>) -> Option<String> {
         let (key, mut all) = (resource.key(), lock(&self.0));
         let clashes = |held: &[String]| held.iter().any(|name| names.contains(name));
-        let holder = all.iter().find(|(other, held)| **other != key && clashes(held));
+        let holder = all.iter().find(|(other, held)| clashes(held) && **other != key);
         let holder = holder.map(|(other, _)| other.clone());
         if holder.is_none() {
             all.insert(key, names);

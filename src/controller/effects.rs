@@ -75,7 +75,7 @@ async fn act(
             Fault::permanent(
                 Code::SavepointUnsound,
                 "The status names no savepoint.",
-                "Use restoreFrom.",
+                "Name a snapshot in restoreFrom.path.",
             )
         };
         resource.status.start_point(attempt.role).map(|it| it.path.as_str()).ok_or_else(missing)

@@ -59,7 +59,12 @@ impl Events {
             let published =
                 tokio::time::timeout(DEADLINE, Box::pin(recorder.publish(&event, &reference)));
             if !matches!(published.await, Ok(Ok(()))) {
-                tracing::warn!(reason = event.reason, "an event was not published");
+                tracing::warn!(
+                    reason = event.reason,
+                    "an event was not published for {}/{}",
+                    reference.namespace.as_deref().unwrap_or_default(),
+                    reference.name.as_deref().unwrap_or_default()
+                );
             }
         });
     }

@@ -177,7 +177,8 @@ impl Examination<'_> {
         if upgrade::moment(attempt) != Moment::AfterStop {
             return look.await;
         }
-        let late = |_| Err(Fault::transient(Code::ConnectorUnreachable, "They took too long."));
+        let late =
+            |_| Err(Fault::transient(Code::ConnectorUnreachable, "They did not answer in time."));
         tokio::time::timeout(HASTY_DEADLINE, look).await.unwrap_or_else(late)
     }
 

@@ -41,7 +41,9 @@ impl Keyring {
         match self.find_or_create().await {
             Ok(key) => secrets.into_iter().for_each(|it| key.seal(it)),
             // These were stored in the clear before `prepare` could object, and a job may be down.
-            Err(fault) if fault.is_permanent() => tracing::warn!(%fault, "nothing is sealed"),
+            Err(fault) if fault.is_permanent() => {
+                tracing::warn!(%fault, "the spec's secrets are not encrypted in the status")
+            }
             Err(fault) => return Err(fault),
         }
         Ok(())
@@ -142,8 +144,10 @@ pub fn check_opened(attempt: &Attempt) -> Result<(), Fault> {
     if !mask::is_masked(&(attempt.version(attempt.role), &attempt.settings)) {
         return Ok(());
     }
-    let message =
-        format!("Secret {SECRET} does not open the version's secrets. Restore it, or abort.");
+    let message = format!(
+        "Secret {SECRET} does not decrypt the version's secrets. Restore that Secret, or \
+            run `savegate abort`."
+    );
     Err(Fault::transient(Code::TargetUnusable, message))
 }
 

@@ -48,7 +48,7 @@ pub async fn find(
     if let Some(why) =
         contents.unreadable.first().filter(|_| spec.restore_from.iter().any(|it| it.latest))
     {
-        let message = format!("The newest snapshot cannot be told: {why}.");
+        let message = format!("Savegate cannot tell which snapshot is the newest: {why}.");
         let fix = "Move that file away, or name a snapshot in restoreFrom.path.";
         return Err(Fault::permanent(Code::NoSnapshotFound, message, fix));
     }

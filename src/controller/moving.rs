@@ -45,9 +45,7 @@ impl Move {
         let moves =
             upgrade::plan_moves(attempt, &source.snapshot, &probed.new, probed.old.as_ref());
         let Some(new) = probed.new.description().filter(|_| moves.digest() == *digest) else {
-            return Err(failed(
-                "The probe no longer describes the version as it did for the gate.",
-            ));
+            return Err(failed("The new version no longer builds the job that was checked."));
         };
         let fault = |error| Fault::of_storage(&error, Code::MoveFailed);
         let directory = upgrade::moved_directory(attempt, path, digest);

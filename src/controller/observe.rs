@@ -283,6 +283,12 @@ async fn launch(
             lost => return Ok(Observation::Standby(lost)),
         }
     }
+    // A start that has arrived must not wait for a JobManager that is still booting to name rivals.
+    if sent_after.is_some()
+        && let started @ Launch::Started(_) = platform.observe_launch(attempt, sent_after).await?
+    {
+        return Ok(Observation::Launch(started));
+    }
     let (rival, launch) = tokio::join!(
         rival(platform, resource, attempt),
         platform.observe_launch(attempt, sent_after)

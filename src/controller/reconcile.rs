@@ -96,7 +96,7 @@ async fn wait_unread(context: &Context, key: &str) -> Option<Duration> {
     let queued = lock(&context.queue).wait_for(key);
     match queued {
         Some(wait) if !context.watches.is_due(key) => Some(wait),
-        _ if let Some(wait) = context.absent.quick_look(key).await => Some(wait),
+        _ if let Some(wait) = context.absent.quick_look(key, &context.looks).await => Some(wait),
         _ => watch::quick_look(context, key).await,
     }
 }
@@ -131,7 +131,7 @@ pub fn after_error(watched: Arc<Watched>, error: &Error, context: Arc<Context>) 
         return Action::requeue(REMINDER);
     }
     let (namespace, name) = (watched.namespace().unwrap_or_default(), watched.name_any());
-    tracing::warn!(namespace, name, %error, "the pass failed and is retried");
+    tracing::warn!(namespace, name, %error, "reconciling failed and is retried");
     Action::requeue(ERROR_WAIT)
 }
 

@@ -232,7 +232,7 @@ pub async fn sweep(platforms: &Platforms, spec: &Spec, status: &Status) {
     let Some(directory) = &status.records else { return };
     let work = async { Archive::open(platforms.storage(), directory)?.sweep(spec, status).await };
     if let Err(fault) = in_time(SWEEPING, work).await {
-        tracing::warn!(%fault, "could not delete what has expired");
+        tracing::warn!(%fault, "could not delete expired savepoints and records of {directory}");
     }
 }
 

@@ -34,7 +34,8 @@ pub enum Error {
     #[error("{0}")]
     Key(Fault),
     #[error(
-        "The status is left as it is, and nothing is done, because {1}. Run the release that wrote it."
+        "The status is left as it is, and nothing is done, because {1}. Run the release of \
+         Savegate that wrote it."
     )]
     Status(Box<ObjectReference>, String),
 }

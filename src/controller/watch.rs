@@ -19,7 +19,7 @@ use crate::upgrade::{self, Code, Fault, Look, Outlook, Resource, Search};
 
 /// The restored checkpoint has to be read before the next one replaces it.
 const UNSETTLED_POLL: Duration = Duration::from_secs(1);
-const BUSY_POLL: Duration = Duration::from_secs(1);
+pub const BUSY_POLL: Duration = Duration::from_secs(1);
 /// During `confirm.watchFor`.
 const RELEASE_POLL: Duration = Duration::from_secs(2);
 const SILENT_POLL: Duration = Duration::from_secs(10);

@@ -47,7 +47,7 @@ pub async fn read(storage: &Storage, path: &str, known: i64) -> Result<Option<Li
             },
         );
     let line: Line = line.map_err(|why| {
-        let message = format!("The job's line cannot be read from {file}: {why}.");
+        let message = format!("Savegate's history of the job cannot be read from {file}: {why}.");
         Fault::permanent(
             Code::LineUnreadable,
             message,

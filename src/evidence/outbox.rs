@@ -61,13 +61,13 @@ impl Outbox {
             for archive in due.into_values() {
                 if let Err(error) = self.empty(&archive).await {
                     self.look_into(&archive);
-                    failed = Some(error);
+                    failed = Some((archive.directory, error));
                 }
             }
             pause = match failed {
                 None => FIRST_PAUSE,
-                Some(error) => {
-                    tracing::warn!(%error, "lineage events wait for another try");
+                Some((records, error)) => {
+                    tracing::warn!(%records, %error, "lineage events wait for another try");
                     tokio::time::sleep(pause).await;
                     LONGEST_PAUSE.min(pause * 2)
                 }
@@ -98,7 +98,9 @@ impl Outbox {
         match request.send().await.map_err(reqwest::Error::without_url)?.status().as_u16() {
             200..300 => {}
             // It would be turned down for ever, and hold up those behind it.
-            status @ (400 | 413 | 422) => tracing::warn!(status, "a lineage event was rejected"),
+            status @ (400 | 413 | 422) => {
+                tracing::warn!(status, job = %event["job"]["name"], "a lineage event was rejected")
+            }
             status => return Err(format!("the lineage server answered HTTP {status}").into()),
         }
         Ok(())

@@ -26,7 +26,7 @@ pub fn why_no_checkpoint(
             Release::of(&old.flink_version) != Release::of(&new.flink_version),
             "the Flink version changes",
         ),
-        (moved.moves.makes_state(), "a move rewrites entries"),
+        (moved.moves.makes_state(), "a move rewrites the saved state"),
         // Only a stop makes sure of that before the job ends.
         (
             findings.iter().any(|it| it.is(Code::StateDropped)),

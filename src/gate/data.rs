@@ -181,7 +181,10 @@ fn offset_finding(misfit: Misfit, source: &str, partitions: &str) -> Finding {
             ),
         )
         .with_fix(match misfit {
-            Misfit::Abandoned => "Take that topic out, as TopicDropped says.".to_owned(),
+            Misfit::Abandoned => {
+                "Take that topic out of the source's state, as the finding TopicDropped says."
+                    .to_owned()
+            }
             _ => format!(
                 "To have all topics of this source begin at its starting offsets, add {}. If the \
                  topic is on another cluster, list `topics` for each.",

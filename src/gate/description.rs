@@ -77,6 +77,9 @@ pub struct RecoverySettings {
     /// Whether its checkpoints outlive a cancel.
     pub retains_checkpoints: bool,
     pub checkpoint_root: Option<String>,
+    /// Whether they are known to go to a directory in the root that is named for the job's ID.
+    #[serde(default)]
+    pub has_job_directory: bool,
     /// As Flink's configuration names it, with `none` for every way of saying that.
     pub restart_strategy: String,
     /// Whether the cluster is highly available as it is, and with this version's configuration.

@@ -223,7 +223,7 @@ impl State<'_> {
                 return None;
             }
             (Some(_), None) => format!(
-                "may hold {}, which changed. No sampled entry shows what comes of that",
+                "may hold {}, which changed. No sampled entry shows whether it can still be read",
                 names(self.untried())
             ),
             (None, None) if classes.is_empty() || (*connector && *entries > 0) => return None,
@@ -235,7 +235,10 @@ impl State<'_> {
         };
         let code = if *connector { Code::ConnectorUnchecked } else { Code::KryoUnchecked };
         let fix = match old {
-            Some(_) => "Leave that as it was, or try a restore of this snapshot yourself.",
+            Some(_) => {
+                "Keep its classes and serializer as they were, or try a restore of this \
+                snapshot yourself."
+            }
             None => "Name the running version, in `from` or with `--from-jar`.",
         };
         Some(self.error(code, format!("The {} {why}.", &self.title()["the ".len()..]), fix))

@@ -15,8 +15,8 @@ pub fn moved(upgrade: &Upgrade, handover: &Handover) -> Option<Finding> {
     let (what, fix) = if keys.moved > 0 {
         let fix = match is_unstable {
             true => {
-                "The running version has this fault too, at any restart. An enum or an array in a \
-                 key hashes otherwise in each JVM: hash its name, or use a string."
+                "The running version has this fault too, at any restart. An enum or an array in \
+                 a key hashes differently in each JVM: hash its name, or use a string."
             }
             false => "Keep the key's `hashCode`, and have no enum or array in it.",
         };
@@ -24,7 +24,7 @@ pub fn moved(upgrade: &Upgrade, handover: &Handover) -> Option<Finding> {
     } else if !rewritten.is_empty() {
         let states = words::list(rewritten.iter().map(|state| format!("'{state}'")));
         let fix = "Keep the key's classes, its serializer and the Kryo registrations as they were.";
-        (format!("the keys of {states} are written with other bytes"), fix)
+        (format!("the keys of {states} are serialized to different bytes"), fix)
     } else {
         return None;
     };
@@ -46,7 +46,7 @@ pub fn unchecked(handover: &Handover) -> Option<Finding> {
     (!heir.readings.keys.met_all && is_untried(handover)).then(|| {
         let message = format!(
             "No key of {} could be sampled, and their classes may have changed: {}. A key that \
-             hashes otherwise would start empty.",
+             hashes differently would start empty.",
             owner.label(),
             words::list(heir.readings.keys.code.keys().cloned())
         );

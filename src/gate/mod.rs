@@ -140,8 +140,8 @@ pub fn judge_rollback(case: &Case) -> Vec<Finding> {
         count => format!(" There are {count} more such findings."),
     };
     let message = format!(
-        "The previous version could not take the savepoint back. With it in the place of the new \
-         version, the gate finds {}: {}{more}",
+        "The previous version could not restore the savepoint in a rollback. With it in the \
+         place of the new version, the gate finds {}: {}{more}",
         first.code, first.message
     );
     let fix = "Set `from` to the jar, entry class and arguments of the running job, or set \

@@ -33,8 +33,8 @@ pub fn reversibility(moved: &Moved, findings: &[Finding]) -> Option<Finding> {
     });
     let for_good = findings.iter().filter(|it| FOR_GOOD.iter().any(|code| it.is(code)));
     obstacles.extend(for_good.map(|it| match it.uid.as_ref().or(it.operator_id.as_ref()) {
-        Some(operator) => format!("it goes ahead with {} on '{operator}'", it.code),
-        None => format!("it goes ahead with {}", it.code),
+        Some(operator) => format!("it goes ahead despite {} on '{operator}'", it.code),
+        None => format!("it goes ahead despite {}", it.code),
     }));
     obstacles.extend(upgrade.handovers().filter_map(|it| of_an_operator(&it)));
     obstacles.dedup();
@@ -43,10 +43,10 @@ pub fn reversibility(moved: &Moved, findings: &[Finding]) -> Option<Finding> {
         (Code::OneWay, format!("The release is one-way: {}.", words::list(obstacles)))
     } else if !additions.is_empty() {
         let additions = words::list(additions);
-        let message = format!("The release can be taken back, without what it adds: {additions}.");
+        let message = format!("The release can be rolled back, without what it adds: {additions}.");
         (Code::ReversibleByDropping, message)
     } else {
-        (Code::Reversible, "The release can be taken back with all its state.".to_owned())
+        (Code::Reversible, "The release can be rolled back with all its state.".to_owned())
     };
     Some(Finding::new(Severity::Info, code, message))
 }
@@ -73,7 +73,7 @@ fn of_an_operator(Handover { owner, heir }: &Handover) -> Option<String> {
     if let Some(state) = added.find(|it| it.needs_its_classes) {
         let (name, class) = (&state.name, &state.value_type);
         return Some(format!(
-            "the running version may not get past {class} in '{name}' of {label}"
+            "the running version may fail on the class {class} in '{name}' of {label}"
         ));
     }
     let is_rewritten = |name: &str, result| {

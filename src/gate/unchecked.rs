@@ -26,16 +26,21 @@ fn unseen(upgrade: &Upgrade, handover: &Handover) -> Option<Finding> {
             "Register it in `open()`.",
         ),
         Some(Unchecked::Connector) => {
-            (Code::ConnectorUnchecked, "Sources and sinks are never opened".to_owned(), REVIEW)
+            (Code::ConnectorUnchecked, "The check never opens sources and sinks".to_owned(), REVIEW)
         }
         Some(Unchecked::ForeignOperator) => (
             Code::OperatorUnchecked,
-            format!("An operator such as {} is never opened", connectors::simple_name(&heir.class)),
+            format!(
+                "The check never opens an operator such as {}",
+                connectors::simple_name(&heir.class)
+            ),
             REVIEW,
         ),
-        Some(Unchecked::RehearsalOff) => {
-            (Code::OperatorUnchecked, "The rehearsal is off".to_owned(), "Turn the rehearsal on.")
-        }
+        Some(Unchecked::RehearsalOff) => (
+            Code::OperatorUnchecked,
+            "The rehearsal is off".to_owned(),
+            "Remove `rehearsal: Disabled` or `--no-rehearsal`.",
+        ),
         Some(Unchecked::OpenFailed { error, .. }) => (
             Code::OperatorUnchecked,
             format!("It failed to open in the rehearsal: {error}"),
@@ -43,14 +48,17 @@ fn unseen(upgrade: &Upgrade, handover: &Handover) -> Option<Finding> {
         ),
     };
     let (change, fix) = match owner.old {
-        Some(_) => ("code or settings that bear on it have changed", remedy.to_owned()),
+        Some(_) => ("Code or settings that affect that state have changed", remedy.to_owned()),
         None => (
-            "there is no running version to compare it with",
-            format!("Name the running version: if nothing has changed, it passes. {remedy}"),
+            "There is no running version to compare it with",
+            format!(
+                "Name the running version, in `from` or with `--from-jar`. If nothing has \
+                changed, the check passes. {remedy}"
+            ),
         ),
     };
     let message = format!(
-        "State of {} could not be checked, and {change}: {}. {why}.",
+        "State of {} could not be checked: {}. {why}. {change}.",
         owner.label(),
         words::list(parts)
     );

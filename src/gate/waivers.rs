@@ -71,8 +71,8 @@ pub fn apply(upgrade: &Upgrade, objections: Vec<Objection>) -> Vec<Finding> {
 
 fn unused(upgrade: &Upgrade, waiver: &Waiver, objections: &[Objection]) -> Finding {
     let entry = match &waiver.state {
-        Some(state) => format!("The waiver for state '{state}' of '{}'", waiver.operator),
-        None => format!("The waiver for '{}'", waiver.operator),
+        Some(state) => format!("The dropState entry for state '{state}' of '{}'", waiver.operator),
+        None => format!("The dropState entry for '{}'", waiver.operator),
     };
     let Some(owner) = upgrade.stateful().find(|owner| names(waiver, owner.saved.id)) else {
         let known = words::list(upgrade.stateful().map(|owner| owner.handle()));
@@ -95,7 +95,7 @@ fn why_unused(owner: &Owner, waiver: &Waiver, objections: &[Objection]) -> (Stri
     let mut findings = objections.iter().map(|objection| &objection.finding);
     match findings.find(|finding| finding.is_error() && finding.operator_id == id) {
         Some(error) => {
-            (format!("does not excuse {}", error.code), "Follow that finding's fix.".to_owned())
+            (format!("does not cover {}", error.code), "Follow that finding's fix.".to_owned())
         }
         None => (
             "drops nothing: the new version claims that state, so Flink restores it".to_owned(),

@@ -60,7 +60,7 @@ pub async fn run(
             JobState::Missing => {
                 return Err(Fault::transient(
                     Code::HistoryLost,
-                    "The cluster has lost the job that rewrites the state.",
+                    format!("The cluster has lost job {job_id}, which rewrites the state."),
                 ));
             }
             JobState::Running | JobState::Changing => tokio::time::sleep(POLL).await,

@@ -66,7 +66,10 @@ impl Uploads<'_> {
             return Ok(staged);
         }
         let content = Part::file(download.path()).await.map_err(|error| {
-            Fault::transient(Code::JarUnavailable, format!("The download is unreadable: {error}"))
+            Fault::transient(
+                Code::JarUnavailable,
+                format!("The downloaded jar cannot be read: {error}"),
+            )
         })?;
         let path = self.flink.upload(name(&download.sha256), content).await;
         let path = path.map_err(Fault::of_request)?;

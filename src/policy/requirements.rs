@@ -21,7 +21,10 @@ impl Policies {
             }
             if policy.spec.forbid_accept && !spec.accept.is_empty() {
                 let finding = Finding::error(Code::AcceptForbidden, "No finding may be accepted.");
-                findings.push(finding.with_fix("Remove the finding's cause, and accept."));
+                findings.push(finding.with_fix(
+                    "Remove `accept` from the spec, and correct the cause of each finding that it \
+                     names.",
+                ));
             }
             findings
         })
@@ -84,10 +87,10 @@ fn recovery(require: &Requirements, job: &Description, shares_cluster: bool) -> 
     if let Some(longest) = require.max_checkpoint_interval
         && interval.is_none_or(|interval| interval > longest)
     {
-        let pace = interval.map_or("never".to_owned(), |interval| format!("every {interval}"));
+        let pace = interval.map_or("none".to_owned(), |interval| format!("one every {interval}"));
         refuse(
             Code::CheckpointIntervalTooLong,
-            format!("A checkpoint is due every {longest}, and the new version takes one {pace}."),
+            format!("A checkpoint is required every {longest}, and the new version takes {pace}."),
             "Set or lower execution.checkpointing.interval.",
         );
     }
@@ -122,11 +125,8 @@ fn lacks_uid(operator: &Operator, snapshot: &Snapshot) -> bool {
 
 fn uid_required(operator: &Operator) -> Finding {
     let message = format!("Operator {:?} has state and no uid.", operator.name);
-    let fix = format!(
-        "Give it a uid, with setUidHash(\"{}\") for one release to keep its state. For SQL, run \
-         a compiled plan.",
-        operator.id
-    );
+    let fix = "Give it a uid, and set `matchState: ByPlan` for that release to keep its state. For \
+               SQL, run a compiled plan.";
     Finding {
         operator_id: Some(operator.id.to_string()),
         ..Finding::error(Code::UidRequired, message).with_fix(fix)

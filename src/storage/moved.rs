@@ -58,7 +58,8 @@ impl Storage {
         let Draft { moves, source, target, mut document, tasks } = draft;
         if answers.len() < tasks.len() {
             let message = format!(
-                "The rewriter's answers are not in {target}, where it should see the same files."
+                "The results of the job that rewrites the state are missing from {target}. Flink \
+                 and Savegate must see the same files there."
             );
             return Err(unsound(message));
         }

@@ -192,5 +192,5 @@ impl Storage {
 
 fn unsound(location: &Location, cause: &str) -> Error {
     let fix = "Use another snapshot, or copy this one again in full";
-    Error::new(ErrorKind::Unsound, format!("{location} is unsound: {cause}. {fix}"))
+    Error::new(ErrorKind::Unsound, format!("{location} is damaged or incomplete: {cause}. {fix}"))
 }

@@ -157,7 +157,8 @@ impl Arrival {
 
 pub fn emptied(line: &Line, job_id: &str) -> Finding {
     let message = format!(
-        "Job {job_id} came back with no state, and all that it saves from now on lacks it."
+        "Job {job_id} came back with no state. Its new checkpoints and savepoints lack the old \
+         state too."
     );
     let known = line.last_verified().map(|it| format!(", or restoreFrom.path to {}", it.path));
     let fix =
@@ -182,8 +183,8 @@ fn replaced(status: &Status, has_spec: bool) -> Option<Finding> {
         .current()
         .filter(|run| run.version.is_none() && !run.is_emptied() && !has_spec)?;
     let message =
-        format!("Job {} carries this job's state on, but was not started by Savegate.", run.job_id);
-    let fix = "If it is another version, recreate this resource with that in `from`.";
+        format!("Job {} runs with this job's state, but was not started by Savegate.", run.job_id);
+    let fix = "If it is another version, recreate this resource with that version in `from`.";
     Some(Finding::warning(Code::JobReplaced, message).with_fix(fix))
 }
 

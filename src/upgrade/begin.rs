@@ -97,8 +97,8 @@ impl Beginning<'_> {
             Observation::Queued => QUEUED.to_owned(),
             Observation::Survey(survey) => {
                 match (&survey.sighting.job, directory(&intent.inputs, &survey)) {
-                    _ if survey.busy_with.is_some() => {
-                        "Another resource is working on the job.".into()
+                    _ if let Some(other) = &survey.busy_with => {
+                        format!("FlinkJobUpgrade {other} is working on the job.")
                     }
                     _ if let Some(refusal) = survey.findings.iter().find(is_out_of_bounds) => {
                         refusal.message.clone()
@@ -166,7 +166,7 @@ impl Beginning<'_> {
         let is_news = rejected::instead(resource, self.status.line.as_ref(), spec).is_some()
             != intent.stays_rolled_back;
         if is_news && intent.revert.is_none() {
-            let reason = Finding::error("Pending", "Reading the job's line.");
+            let reason = Finding::error("Pending", "Reading Savegate's history of the job.");
             return Decision { wait: Some(Duration::ZERO), ..self.pend(&reason) };
         }
         let line = self.status.line.get_or_insert_default();
@@ -241,7 +241,7 @@ impl Beginning<'_> {
         }
         let reason = Finding::error(
             "Declaring",
-            "Writing what restarts nothing to the operator's resource.",
+            "Updating the operator's resource with the changes that need no restart.",
         );
         Decision { effect: Some(Effect::Declare), ..self.pend(&reason) }
     }
@@ -353,11 +353,17 @@ impl Beginning<'_> {
         if fault.is_permanent() {
             self.refuse(vec![*fault.finding])
         } else {
-            self.pend(&fault.finding)
+            let message =
+                format!("{} Savegate keeps trying.", report::sentence(&fault.to_string()));
+            self.pend_saying(&fault.finding, &message)
         }
     }
 
-    fn pend(mut self, reason: &Finding) -> Decision {
+    fn pend(self, reason: &Finding) -> Decision {
+        self.pend_saying(reason, &reason.message)
+    }
+
+    fn pend_saying(mut self, reason: &Finding, message: &str) -> Decision {
         // A rollback that waited could go off hours later, when nobody wants it.
         if requests::pending(self.resource).is_some_and(|request| request.verb == Verb::Rollback) {
             return self.decline(reason.message.clone());
@@ -366,7 +372,7 @@ impl Beginning<'_> {
             return self.refuse(vec![reason.clone()]);
         }
         let phase = take_back::due(&self.status).map_or(Phase::Pending, |_| Phase::RollingBack);
-        report::announce(&mut self.status, phase, &reason.code, &reason.message, self.now);
+        report::announce(&mut self.status, phase, &reason.code, message, self.now);
         let wait = if reason.is(Code::NoSnapshotFound) { SEARCH_POLL } else { PENDING_POLL };
         Decision::after(wait, self.status)
     }

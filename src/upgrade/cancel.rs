@@ -84,8 +84,8 @@ fn ended(mut t: Transition, view: JobView) -> Decision {
         note_end(&mut t);
     }
     if t.attempt.needs_a_copy() && view.checkpoints.is_none() {
-        let message = "The job's checkpoint history is lost, so nothing shows that the copy is of \
-                       its last checkpoint.";
+        let message = "The job's checkpoint history is lost, so Savegate's copy may not be of \
+            its last checkpoint.";
         let fix = "Check the job's output, then set restoreFrom.latest.";
         return t.with(Finding::error(Code::HistoryLost, message).with_fix(fix)).fail_stopped();
     }

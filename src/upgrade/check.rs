@@ -91,7 +91,8 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
         _ if t.resource.generation != t.status.observed_generation
             && !t.attempt.reverting.automatic =>
         {
-            let message = "The spec changed while the check was held up.";
+            let message =
+                "The spec changed while the check was held up. Savegate checks the new spec next.";
             t.with(Finding::error(Code::CheckInterrupted, message)).refuse()
         }
         Observation::Work(work) => t.attend(work, effect),
@@ -224,6 +225,7 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
     moves::note_plan(&mut t, assessment.moves.clone());
     (t.attempt.cancels, t.attempt.cutover) = (assessment.cancels, assessment.cutover);
     t.attempt.expected_downtime = assessment.expected_downtime;
+    t.attempt.leaves_checkpoints = assessment.leaves_checkpoints;
     steps::end_by(assessment.cutover, &mut t.attempt.next);
     if t.attempt.purpose != Purpose::Revert {
         t.attempt.undo = *assessment.undo.clone();

@@ -18,7 +18,8 @@ pub fn offer(t: &Transition, situation: &str, newest: Option<&SnapshotRef>) -> F
     let mut choices = Vec::new();
     if let Some(SnapshotRef { path, .. }) = newest {
         let command = commands.restore(json!({"path": path}), None);
-        choices.push(format!("Start `to` from {path}, after correcting it if need be: {command}"));
+        choices
+            .push(format!("Start `to` from {path}, after correcting `to` if need be: {command}"));
     }
     let (version, snapshot) = match t.attempt.purpose {
         Purpose::Revert => {

@@ -125,7 +125,7 @@ pub fn decide(mut t: Transition, observation: Observation) -> Decision {
         Observation::LineMoved(theirs) => moved(t, *theirs),
         other if !is_before_the_stop => t.keep_trying(&other.into_trouble()),
         Observation::Failed(_, fault) if fault.is_permanent() || t.is_overdue() => {
-            let message = format!("The job's line was not written: {fault}");
+            let message = format!("Savegate could not write its history of the job: {fault}");
             let fix = format!("Let Savegate list, read and create files below {}.", t.line().path);
             t.with(Finding::error(Code::LineNotWritten, message).with_fix(fix)).refuse()
         }
@@ -153,15 +153,18 @@ fn moved(mut t: Transition, theirs: Line) -> Decision {
         }
         return t.perform(Effect::SaveLine);
     }
-    let message =
-        format!("Another resource or controller has acted on the job, as {} shows.", theirs.path);
+    let message = format!(
+        "Another resource or controller has acted on the job, as Savegate's history of \
+            the job in {} shows.",
+        theirs.path
+    );
     *t.line() = theirs;
     if is_before_the_stop {
         return t.with(Finding::error(Code::CheckInterrupted, message)).refuse();
     }
     let savepoint = t.status.savepoint.clone();
     let t = t.with(Finding::error(Code::AnotherCopyRuns, message));
-    t.fail("Savegate has started nothing, and has let go of the job.", savepoint)
+    t.fail("Savegate has started nothing, and leaves the job as it is.", savepoint)
 }
 
 /// A line that was never saved has no revision to go by. It knows more than a free one in the

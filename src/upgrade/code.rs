@@ -91,3 +91,23 @@ impl Code {
         }
     }
 }
+
+/// What to do about an error that has left the job running, and names no fix of its own.
+pub fn usual_fix(finding: &crate::api::Finding) -> String {
+    use Code::*;
+    let is = |codes: &[Code]| codes.iter().any(|code| finding.is(*code));
+    let step = match () {
+        () if is(&[JobFailed, TooManyRestarts, StartRejected]) => {
+            "`savegate explain` shows the failure. Correct the version in `to`, or change retryNonce."
+        }
+        () if is(&[CheckpointsStalled]) => {
+            "Look for back pressure or a blocked function, and correct the version in `to`."
+        }
+        () if is(&[NotRestored]) => {
+            "Find what sets the restore path, or the leftover HA data. Then change retryNonce."
+        }
+        () if is(&[Aborted, CheckInterrupted]) => "Change retryNonce to try the same spec again.",
+        () => return format!("`savegate finding {}` says what to do.", finding.code),
+    };
+    step.to_owned()
+}

@@ -62,7 +62,8 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
     if let Some(finding) = failure(&t, &progress, &view) {
         return rollback::give_up(t.with(finding), &progress, Some(&view));
     }
-    if view.silent {
+    // One that has never answered, and is known to have no checkpoint, gets no more time than any start.
+    if view.silent && (progress.restored || view.checkpoints.is_none()) {
         return t.keep_trying(&Finding::error(
             Code::FlinkUnreachable,
             view.trouble.unwrap_or_default(),

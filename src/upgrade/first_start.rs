@@ -34,7 +34,9 @@ pub fn is_unstarted(line: &Line, site: &str, survey: &Survey) -> bool {
 /// What the target shows of a run that Savegate never saw.
 pub fn earlier_run(line: &Line, survey: &Survey) -> Option<Finding> {
     let Past::HasRun(sign) = &survey.past else { return None };
-    let message = format!("This is no first start: {sign}. The job would start empty.");
+    let message = format!(
+        "firstStart is set, but the job has run before: {sign}. The job would start empty."
+    );
     line.runs.is_empty().then(|| Finding::error(Code::JobHasRun, message).with_fix(FIX))
 }
 
@@ -51,6 +53,8 @@ pub fn earlier_state(job: &Description, strays: &[Stray]) -> Option<Finding> {
             Some(format!("Savegate cannot look for the job's checkpoints ({why})"))
         }
     })?;
-    let message = format!("This may be no first start: {sign}. The job would start empty.");
+    let message = format!(
+        "firstStart is set, but the job may have run before: {sign}. The job would start empty."
+    );
     Some(Finding::error(Code::JobHasRun, message).with_fix(FIX))
 }

@@ -104,5 +104,5 @@ pub fn let_go(mut t: Transition) -> Decision {
 
 pub fn leave_to_others(t: Transition) -> Decision {
     let savepoint = t.status.savepoint.clone();
-    t.fail("Savegate has let go of the job. Whatever runs now is not verified.", savepoint)
+    t.fail("Savegate leaves the job as it is. Whatever runs now is not verified.", savepoint)
 }

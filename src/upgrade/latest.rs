@@ -92,7 +92,8 @@ impl Line {
         };
         let past = self.runs.iter().enumerate().skip(writer).rev().find_map(got_past)?;
         let message = format!(
-            "The newest snapshot that is left is {}. {past}, so it would repeat all output since.",
+            "The newest snapshot that is left is {}. {past}, so a start from that snapshot would \
+             repeat all output since.",
             snapshot.path,
         );
         let fix = "Name a newer snapshot in restoreFrom.path, if there is one.";
@@ -116,8 +117,8 @@ pub fn choose(
     let Some(line) = &status.line else { return Ok(Vec::new()) };
     let wants_latest = inputs.restore_from.iter().any(|it| it.latest);
     if wants_latest && line.path.is_empty() {
-        let message =
-            "restoreFrom.latest and firstStart need the directory that holds the job's line.";
+        let message = "restoreFrom.latest and firstStart need the savepoint directory, where \
+                       Savegate keeps its history of the job.";
         return Err(Fault::permanent(
             Code::NoSavepointDirectory,
             message,
@@ -126,7 +127,7 @@ pub fn choose(
     }
     if let Some(last) = survey.sighting.last_run.as_ref().filter(|it| it.state.is_active()) {
         let message = format!(
-            "Job {} is the last run of this job, and runs as {:?}.",
+            "This job still runs, as job {} under the name {:?}. Savegate starts no second copy.",
             last.job_id, last.name
         );
         return Err(Fault::transient(Code::JobRunsElsewhere, message));
@@ -151,7 +152,8 @@ pub fn choose(
     if wants_latest {
         let snapshot = newest.sound.ok_or_else(|| {
             let message = format!(
-                "The job's line in {} leads to no snapshot that can be restored. Savegate starts no job without one.",
+                "Savegate's history of the job in {} leads to no snapshot that can be restored. \
+                 Savegate starts no job without one.",
                 line.path
             );
             Fault::transient(Code::NoSnapshotFound, message)
@@ -172,7 +174,10 @@ pub fn choose(
         && let Some(path) = inputs.restore_from.as_ref().and_then(|it| it.path.as_ref())
         && accept::is_used_up(path, line)
     {
-        let message = format!("An earlier resource has used {path} up. It would rewind the job.");
+        let message = format!(
+            "An earlier FlinkJobUpgrade already had {path} in restoreFrom. To \
+            use it again would rewind the job."
+        );
         let fix = "Remove it from restoreFrom, and set `latest: true` there.";
         findings.push(Finding::error(Code::SnapshotOutdated, message).with_fix(fix));
     }
@@ -196,13 +201,18 @@ fn elsewhere(run: &Run, newest: &Newest, now: Timestamp) -> Elsewhere {
     };
     let Some(interval) = run.checkpoint_interval.filter(|_| run.checkpoint_directory.is_some())
     else {
-        return Elsewhere::Unknown(finding("It writes no checkpoints that would tell.".into()));
+        return Elsewhere::Unknown(finding(
+            "It writes no checkpoints that would show whether it runs.".into(),
+        ));
     };
     let quiet = interval.0.saturating_add(interval.0).saturating_add(MARGIN);
     let last_sign = newest.written_at.unwrap_or_default().max(run.started_at.0);
     if now.duration_since(last_sign) >= quiet {
         return Elsewhere::Gone;
     }
-    let sign = format!("It starts here once it has written no checkpoint for {}.", Period(quiet));
+    let sign = format!(
+        "Savegate starts the job here once that run has written no checkpoint for {}.",
+        Period(quiet)
+    );
     Elsewhere::Waiting(finding(sign))
 }

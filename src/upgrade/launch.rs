@@ -74,6 +74,7 @@ pub fn launch(
         cancels: false,
         checkpoint_root: None,
         checkpoint_interval: None,
+        leaves_checkpoints: false,
         aborted: false,
         down_since: None,
         cutover: Cutover::Savepoint,
@@ -94,7 +95,7 @@ pub fn launch(
         writer::is_previous(&attempt, status.line.as_ref(), survey.matches_target);
     let steps = steps::for_attempt(&attempt);
     status.findings.extend(settings::kept(&attempt));
-    if attempt.retains_checkpoints() && !attempt.can().has_spec {
+    if !attempt.can().has_spec {
         attempt.settings.configuration.insert(RETENTION.0.into(), RETENTION.1.into());
     }
     if let Some(line) = &mut status.line {

@@ -11,7 +11,7 @@ use crate::api::Spec;
 /// The first in line asks this often, and the others a second later for each round of attempts
 /// that is ahead of them. Or a long queue would cost more than its attempts.
 const SHORTEST_POLL: Duration = Duration::from_millis(250);
-const LONGEST_POLL: Duration = Duration::from_secs(10);
+const LONGEST_POLL: Duration = Duration::from_secs(30);
 
 /// An index of what the statuses say.
 pub struct Queue {
@@ -20,6 +20,8 @@ pub struct Queue {
     running: HashMap<String, String>,
     /// The one that came first is first.
     waiting: Vec<Waiting>,
+    /// When each of those came, by which it is found among thousands.
+    arrivals: HashMap<String, Timestamp>,
 }
 
 struct Waiting {
@@ -30,7 +32,7 @@ struct Waiting {
 
 impl Queue {
     pub fn new(most: usize) -> Self {
-        Self { most, running: HashMap::new(), waiting: Vec::new() }
+        Self { most, running: HashMap::new(), waiting: Vec::new(), arrivals: HashMap::new() }
     }
 
     pub fn note(&mut self, resource: &Resource) {
@@ -48,7 +50,7 @@ impl Queue {
     /// Takes a turn, if it is due, until the resource is next noted.
     pub fn admit(&mut self, resource: &Resource, spec: &Spec, now: Timestamp) -> bool {
         let key = resource.key();
-        if !self.is_running(&key) && self.waiting.iter().all(|it| it.key != key) {
+        if !self.is_running(&key) && !self.arrivals.contains_key(&key) {
             self.join(key.clone(), cluster_of(resource, spec), now);
         }
         self.wait_for(&key).is_none()
@@ -56,7 +58,7 @@ impl Queue {
 
     /// When a resource that waits should ask again. One whose turn has come takes it at once.
     pub fn wait_for(&mut self, key: &str) -> Option<Duration> {
-        let index = self.waiting.iter().position(|it| it.key == key)?;
+        let index = self.place(*self.arrivals.get(key)?, key);
         // One cluster leaves a fifth of the turns to the others, in case its attempts all hang.
         let mut taken: Vec<_> = self.running.values().collect();
         for (ahead, it) in self.waiting.iter().enumerate().take(index + 1) {
@@ -69,6 +71,7 @@ impl Queue {
             }
             if ahead == index {
                 let Waiting { key, cluster, .. } = self.waiting.remove(index);
+                self.arrivals.remove(&key);
                 self.running.insert(key, cluster);
                 return None;
             }
@@ -84,12 +87,18 @@ impl Queue {
 
     pub fn forget(&mut self, key: &str) {
         self.running.remove(key);
-        self.waiting.retain(|it| it.key != key);
+        if let Some(since) = self.arrivals.remove(key) {
+            self.waiting.remove(self.place(since, key));
+        }
     }
 
     fn join(&mut self, key: String, cluster: String, since: Timestamp) {
-        let index = self.waiting.partition_point(|it| (it.since, &it.key) < (since, &key));
-        self.waiting.insert(index, Waiting { since, key, cluster });
+        self.arrivals.insert(key.clone(), since);
+        self.waiting.insert(self.place(since, &key), Waiting { since, key, cluster });
+    }
+
+    fn place(&self, since: Timestamp, key: &str) -> usize {
+        self.waiting.partition_point(|it| (it.since, it.key.as_str()) < (since, key))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use k8s_openapi::jiff::Timestamp;
 
-use super::overflow;
+use super::{code, overflow};
 pub use crate::api::shorten;
 use crate::api::{
     Attempt, Cutover, Ending, Finding, Outcome, Period, Phase, RecoveryKind, Role, Run,
@@ -108,18 +108,20 @@ pub fn show_health(status: &mut Status, trouble: Option<Trouble>, now: Timestamp
 pub fn health(watch: &Watch) -> String {
     let how = match (watch.alarm, watch.trouble) {
         (Some(RecoveryKind::CameBackEmpty), _) => {
-            "came back with no state. No release goes out until restoreFrom brings it back, or the \
-             loss is accepted: {code: CameBackEmpty, reason: ...}"
+            "came back with no state. No release goes out until you restore the state or accept \
+             its loss. To restore it, set restoreFrom.latest. To accept the loss, add to \
+             spec.accept: {code: CameBackEmpty, reason: ...}"
         }
         (Some(_), _) => {
-            "came back from an older snapshot, and repeats output. Check that, then change retryNonce"
+            "came back from an older snapshot, and repeats output. Check its output, then change \
+             retryNonce"
         }
         (None, Some(Trouble::JobDown)) => {
             "is down. restoreFrom.latest starts it from its newest snapshot"
         }
         (None, Some(Trouble::JobFailing)) => "is failing. `savegate history` shows why",
         (None, Some(Trouble::JobUnreachable)) => {
-            "cannot be seen, because its JobManager does not answer"
+            "cannot be seen, because its JobManager does not answer. Savegate keeps trying"
         }
         (None, None) => "runs again",
     };
@@ -154,6 +156,12 @@ pub fn conclude(status: &mut Status, conclusion: Conclusion, now: Timestamp) {
     let Conclusion { ending, started_at, previous_job_id, approvers, expected_downtime, cutover } =
         conclusion;
     let Ending { phase, reason, summary, downtime } = ending;
+    // After `Failed`, `DecisionNeeded` has the choices.
+    if matches!(phase, Phase::Refused | Phase::RolledBack) {
+        for finding in status.findings.iter_mut().filter(|it| it.is_error() && it.fix.is_none()) {
+            finding.fix = Some(code::usual_fix(finding));
+        }
+    }
     let mut errors = status.findings.iter().filter(|finding| finding.is_error());
     let (reason, message) = match errors.next() {
         None => (reason.unwrap_or(format!("{phase:?}")), summary),

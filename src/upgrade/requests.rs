@@ -48,13 +48,16 @@ pub fn answer_at_once(resource: &Resource, now: Timestamp) -> Option<Decision> {
         (Verb::Rollback, None) if has_no_way_back || status.line.is_none() => {
             Some("No earlier version is known. Put the one that you want in `to`.")
         }
-        (Verb::Rollback, None) if !follows_target => {
-            Some("The target has changed, and the earlier version is of the one before.")
-        }
+        (Verb::Rollback, None) if !follows_target => Some(
+            "spec.target has changed, and the earlier version ran on the old target. Put \
+                the version that you want in `to`.",
+        ),
         (Verb::Rollback, None) if status.suspended_at.is_some() => {
             Some("The job is suspended. Resume it with the version that you want in `to`.")
         }
-        (Verb::Savepoint, None) if resource.spec.is_err() => Some("The spec is invalid."),
+        (Verb::Savepoint, None) if resource.spec.is_err() => {
+            Some("The spec is invalid. Correct it first.")
+        }
         (_, None) => return None,
     };
     answer(resource, &mut status, error.map(str::to_owned));
@@ -63,7 +66,7 @@ pub fn answer_at_once(resource: &Resource, now: Timestamp) -> Option<Decision> {
 
 fn abort(attempt: &mut Attempt) -> Result<(), &'static str> {
     if attempt.purpose == Purpose::Savepoint {
-        return Err("Flink cannot call a savepoint off.");
+        return Err("Flink cannot cancel a savepoint. Wait for its end.");
     }
     let is_rolling_back = attempt.role == Role::Old
         || attempt.reverting.automatic

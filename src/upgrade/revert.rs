@@ -142,7 +142,8 @@ pub fn weigh(attempt: &Attempt, findings: &mut [Finding]) {
         }
         if let Some(fix) = finding.fix.as_mut().filter(|fix| fix.contains("`moveState")) {
             fix.push_str(
-                " A rollback takes no moves, so put this version in `to` beside the entry.",
+                " A rollback ignores `moveState`. To use that entry, put this version in `to` \
+                 instead of rolling back.",
             );
         }
     }

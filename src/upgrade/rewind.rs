@@ -26,7 +26,8 @@ pub fn needs_consent(path: &str, seen: &Examined) -> Finding {
 }
 
 pub fn time(seen: &Examined) -> String {
-    let time = seen.written_at.map(|at| format!(", of {}", at.strftime("%Y-%m-%dT%H:%M:%SZ")));
+    let time =
+        seen.written_at.map(|at| format!(", taken at {}", at.strftime("%Y-%m-%dT%H:%M:%SZ")));
     time.unwrap_or_default()
 }
 

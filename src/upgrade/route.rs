@@ -60,7 +60,12 @@ fn find(line: &Line, earlier: &[Run], name: &str) -> Result<Route, String> {
                 list(&distinct(all))
             ));
         }
-        _ => return Err(format!("{name} is several versions. Name a job: {}.", list(&named))),
+        _ => {
+            return Err(format!(
+                "{name} matches several versions. Name one by its job ID: {}.",
+                list(&named)
+            ));
+        }
     };
     let is_target = |run: &Run| target.version.iter().any(|it| run.runs(it));
     let (mut run, mut undo) = (line.last_known(), Undo::default());

@@ -72,7 +72,7 @@ pub fn obstacle(t: &Transition, checkpoint: &str, work: &Work) -> Option<Finding
         Work::Failed(fault) if fault.is_permanent() || t.is_overdue() => fault.to_string(),
         _ if t.is_overdue() => {
             format!(
-                "None was finished within {}; the job may checkpoint faster than that.",
+                "No copy was finished within {}; the job may checkpoint faster than that.",
                 t.limit()
             )
         }

@@ -91,8 +91,10 @@ impl StopView {
 }
 
 fn abandon(t: Transition) -> Decision {
-    let situation =
-        format!("The stop's outcome is unknown. Look in {} first.", t.attempt.stop_directory());
+    let situation = format!(
+        "The stop's outcome is unknown. First look for its savepoint in {}.",
+        t.attempt.stop_directory()
+    );
     let trial = t.status.savepoint.clone();
     t.with_timeout(None, None).fail(&situation, trial)
 }
@@ -169,7 +171,8 @@ fn still_active(mut t: Transition, mut progress: Stopping, view: StopView) -> De
         }
         _ if t.is_overdue() => {
             let message = format!(
-                "It has taken over {}. Flink cannot call a stop off, so it is followed to its end.",
+                "The stop has taken more than {}. Flink cannot cancel a stop, so Savegate keeps \
+                 waiting.",
                 t.limit()
             );
             t.held_up(&Finding::warning(Code::TimedOut, message))
@@ -239,8 +242,8 @@ fn ended(mut t: Transition, mut progress: Stopping, view: StopView) -> Decision 
         t = t.with(Finding::warning(Code::StoppedUncleanly, message));
     }
     if view.job == JobState::Missing {
-        let message = "The job's history is lost. If the stop failed and the job ran on, what it \
-                       wrote since is written again. No later checkpoint was found.";
+        let message = "The job's checkpoint history is lost. If the stop failed and the job ran \
+            on, what it wrote since is written again. No later checkpoint was found.";
         t = t.with(Finding::warning(Code::OutputMayRepeat, message));
     }
     t.advance()

@@ -9,8 +9,9 @@ use k8s_openapi::jiff::Timestamp;
 use super::{Code, Decision, Resource, Transition, choices, derive_id, rejected, report};
 use crate::api::{Finding, Line, Phase, Purpose, Role, Stage, Status, TakeBack, TakeBackStage};
 
-pub const TAKEN_BACK: &str = "The release is taken back, with the state that it has written.";
-const CLOSED: &str = "The release cannot be taken back, and was left as it is.";
+pub const TAKEN_BACK: &str =
+    "The release is being rolled back, with the state that it has written.";
+const CLOSED: &str = "The release cannot be rolled back, and was left as it is.";
 
 pub fn due(status: &Status) -> Option<&TakeBack> {
     status.take_back.as_ref().filter(|it| it.stage == TakeBackStage::Due)

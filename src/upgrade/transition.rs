@@ -197,8 +197,8 @@ impl<'a> Transition<'a> {
     /// Waits for an answer for as long as it takes, because the job may be down on our account.
     pub fn keep_trying(mut self, trouble: &Finding) -> Decision {
         if self.is_abandoned() {
-            let situation =
-                "Savegate got no answer, and was told to give up. Look at the job first.";
+            let situation = "Savegate got no answer, and gave up because the attempt was aborted \
+                             or the resource was deleted. First check whether the job runs.";
             let savepoint = self.status.savepoint.clone();
             return self.with_timeout(Some(&trouble.message), None).fail(situation, savepoint);
         }
@@ -286,7 +286,9 @@ impl<'a> Transition<'a> {
             Step::Gate if self.status.savepoint.is_none() => format!("Checking {version}."),
             Step::Gate => format!("Checking {version} against {}.", self.savepoint_path()),
             Step::Standby => "Starting the new version's pods beside the job.".to_owned(),
-            Step::ClaimLine | Step::ExtendLine => "Writing the job's line.".to_owned(),
+            Step::ClaimLine | Step::ExtendLine => {
+                "Writing Savegate's history of the job.".to_owned()
+            }
             Step::Stop(_) => "Stopping the job with a savepoint.".to_owned(),
             Step::Cutover => "Taking the checkpoint to hand over.".to_owned(),
             Step::AwaitHistory => "Waiting for Flink to show the job's last checkpoint.".to_owned(),

@@ -35,9 +35,13 @@ pub fn flink_deployment(t: &Node, flink: &str, edit: Value) -> Value {
         // The newest that the CRD knows.
         "flinkVersion": if flink == "1.20" { "v1_20" } else { "v2_2" },
         "podTemplate": {"spec": pod},
-        // So that the probes of several tests fit on the node.
+        // So that the pods of several tests fit on the node.
         "jobManager": {"resource": {"cpu": 0.1}},
-        "flinkConfiguration": {"kubernetes.jobmanager.cpu.limit-factor": "20"},
+        "taskManager": {"resource": {"cpu": 0.1}},
+        "flinkConfiguration": {
+            "kubernetes.jobmanager.cpu.limit-factor": "20",
+            "kubernetes.taskmanager.cpu.limit-factor": "20",
+        },
     });
     let spec = edited(&json!({"flinkConfiguration": missing_defaults(t)}), spec);
     edited(&example(t, "deployment"), json!({"spec": edited(&spec, edit)}))
@@ -87,7 +91,8 @@ fn assert_handed_back(t: &Node, resource: &str, status: &Status) {
     assert_eq!(object["status"]["jobStatus"]["jobId"], status["jobId"]);
     assert_eq!((&job["state"], &job["upgradeMode"]), (&json!("running"), &json!("savepoint")));
     assert_eq!(job["allowNonRestoredState"], false);
-    assert_eq!(job["initialSavepointPath"], status["savepoint"]["path"]);
+    let start = status["moves"].get("snapshot").unwrap_or(&status["savepoint"]);
+    assert_eq!(job["initialSavepointPath"], start["path"]);
     assert!(!object["spec"].to_string().contains("kubernetes.operator"), "{object:#}");
     assert!(!format!("{status}{}", t.controller_log()).contains(SECRET));
 }

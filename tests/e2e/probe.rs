@@ -210,6 +210,17 @@ pub fn probe(t: &Scenario, version: &Value, fields: Value) -> Value {
     serde_json::from_str(name.strip_prefix("savegate-report:").unwrap()).unwrap()
 }
 
+on_both_flinks!(a_directory_for_the_jobs_id_is_told_only_where_it_is_certain);
+fn a_directory_for_the_jobs_id_is_told_only_where_it_is_certain(t: &Scenario) {
+    let told = |configuration: Value| {
+        let mut version = version(t, "Variety", &["--marks", t.dir.to_str().unwrap()]);
+        version["flinkConfiguration"] = configuration;
+        probe(t, &version, json!({"rehearse": false}))["recovery"]["hasJobDirectory"].take()
+    };
+    assert_eq!(told(json!({"execution.checkpointing.dir": t.file_uri("own")})), true);
+    assert_eq!(told(json!({"execution.checkpointing.create-subdir": "false"})), false);
+}
+
 /// How the controller ends, having sent the probe a trial savepoint's headers.
 fn dry_run(t: &Scenario, from: &Value, to: &Value) -> Status {
     let mut spec = t.spec(from, to);

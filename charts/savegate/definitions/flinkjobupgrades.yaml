@@ -369,7 +369,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   flinkVersion:
                     description: >-
-                      The line of Flink that the version is meant for, as `2.3` or `v2_3`. Another is
+                      The Flink release that the version is meant for, as `2.3` or `v2_3`. Another is
                       refused.
                     maxLength: 16
                     nullable: true
@@ -579,9 +579,7 @@ spec:
                 nullable: true
                 properties:
                   latest:
-                    description: >-
-                      The newest sound snapshot of the job's line, which is kept in
-                      `savepoint.directory`.
+                    description: The job's newest intact snapshot, by its history in `savepoint.directory`.
                     type: boolean
                   path:
                     description: >-
@@ -967,7 +965,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   flinkVersion:
                     description: >-
-                      The line of Flink that the version is meant for, as `2.3` or `v2_3`. Another is
+                      The Flink release that the version is meant for, as `2.3` or `v2_3`. Another is
                       refused.
                     maxLength: 16
                     nullable: true
@@ -1623,7 +1621,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               line:
-                description: "The recent end of the job's line: its runs, and the snapshots that they wrote."
+                description: "The recent end of the job's history: its runs, and the snapshots that they wrote."
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               moves:
@@ -1796,7 +1794,7 @@ spec:
                 nullable: true
                 type: integer
               route:
-                description: The version that a rollback has named, as found in the job's line.
+                description: The version that a rollback has named, as found in the job's history.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               savepoint:
@@ -1880,9 +1878,7 @@ spec:
                 nullable: true
                 properties:
                   latest:
-                    description: >-
-                      The newest sound snapshot of the job's line, which is kept in
-                      `savepoint.directory`.
+                    description: The job's newest intact snapshot, by its history in `savepoint.directory`.
                     type: boolean
                   path:
                     description: >-

@@ -65,7 +65,7 @@ pub async fn workloads(client: &Client, scope: Option<&str>) -> kube::Result<Inv
 fn optional(found: kube::Result<Vec<Value>>) -> Vec<Value> {
     found.unwrap_or_else(|error| {
         output::note(&format!(
-            "warning: some risks may be none, as this was not readable: {error}"
+            "warning: some of these risks may not be real, as this could not be read: {error}"
         ));
         Vec::new()
     })

@@ -249,7 +249,7 @@ impl Probe<'_> {
         };
         secrets::learn(&version);
         let jar = version.jar.as_deref().unwrap_or("in an image");
-        output::note(&format!("By {record}, the running version is {jar}."));
+        output::note(&format!("According to {record}, the running version is {jar}."));
         let download = async {
             self.storage.download(&storage::Location::parse(jar)?, version.sha256.as_deref()).await
         };
@@ -261,7 +261,9 @@ impl Probe<'_> {
                 described => return Ok(Some(described)),
             },
         };
-        output::note(&format!("warning: name it with --from-jar, as it cannot be used: {why}"));
+        output::note(&format!(
+            "warning: the running version cannot be used: {why}; name it with --from-jar"
+        ));
         Ok(None)
     }
 

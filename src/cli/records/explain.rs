@@ -66,7 +66,10 @@ impl Explain {
             .await?
             .into_iter()
             .map(|found| found.record);
-        let missing = "no such record is there; `savegate history` lists those that are";
+        let missing = format!(
+            "{} has no such record; `savegate history` lists those that it has",
+            self.subject.subject
+        );
         Ok(records.rfind(is_wanted).ok_or(missing)?)
     }
 }

@@ -59,7 +59,10 @@ impl Origin {
             Self::Place(place) => place.clone(),
             Self::Resource(upgrade) => {
                 let directory = upgrade.status.as_ref().and_then(|status| status.records.as_ref());
-                Location::parse(directory.ok_or("the resource has no records yet")?)?
+                Location::parse(directory.ok_or(format!(
+                    "{} has no records yet",
+                    upgrade.metadata.name.as_deref().unwrap_or_default()
+                ))?)?
             }
         };
         Ok(Archive { storage: Storage::new(Access::everything()), directory })

@@ -52,7 +52,7 @@ impl Task {
             None if streams.iter().map(|it| it.subtask).ne(wanted)
                 || !streams.iter().all(is_beside) =>
             {
-                "the rewriter's answer is not about its subtasks".to_owned()
+                "the job that rewrites it reported other subtasks or files than expected".to_owned()
             }
             None => return Ok(read.values().fold(0, |sum, count| sum.saturating_add(*count))),
         };

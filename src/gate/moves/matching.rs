@@ -119,7 +119,9 @@ fn ambiguous<'a>(moves: &mut Moves, owner: &Owner, heirs: impl Iterator<Item = &
         })
         .unzip();
     let message = match &names[..] {
-        [name] => format!("{name} fits the state of {} no better than another's.", owner.label()),
+        [name] => {
+            format!("{name} could take the state of {} or that of another operator.", owner.label())
+        }
         _ => format!(
             "The state of {} fits several operators: {}.",
             owner.label(),

@@ -290,8 +290,8 @@ impl Moves {
         if self.heirs.contains_key(&id) && owner.matters() {
             steps.push(format!("goes to {} ({})", words::operator(heir), heir.id));
             if connectors::commits_under_its_id(owner) {
-                let why =
-                    "Iceberg records its commits under the operator's ID, so it would repeat them";
+                let why = "Iceberg records its commits under the operator's ID, so under a new \
+                           ID it would repeat them";
                 let fix = format!("Keep its uid. Or, after a stop, {}.", owner.start_afresh());
                 self.refuse(owner, why, &fix);
             }
@@ -322,7 +322,7 @@ impl Moves {
         }
         if let Some(new) = self.max_parallelism.get(&id).filter(|_| owner.saved.has_state) {
             steps.push(format!(
-                "gets a max parallelism of {new}, for {}",
+                "gets a max parallelism of {new} in place of {}",
                 owner.saved.max_parallelism
             ));
         }

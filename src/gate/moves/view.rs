@@ -196,8 +196,10 @@ impl Moves {
         };
         let fault =
             judge(&Case { old: Some(new), ..Case::of(written, new) }).into_iter().find(is_fault)?;
-        let message =
-            format!("The moved snapshot does not pass. {}: {}", fault.code, fault.message);
+        let message = format!(
+            "The moved snapshot does not pass the check. {}: {}",
+            fault.code, fault.message
+        );
         let fix = match fault.is(Code::KeyMoved) {
             true => {
                 "Give the key a `hashCode` that is the same in every JVM, with no enum or array in it."

@@ -80,7 +80,7 @@ fn a_checkpoint_serves_only_where_it_is_as_good_as_a_savepoint() {
     assert!(why(&changed, unaligned).unwrap().contains("in flight"));
     assert!(why(&same, FoundCheckpoints { unretained: true, ..usual }).unwrap().contains("retain"));
     let rekeyed = Setup::new().moving(json!({"operator": "count", "rekey": true}));
-    assert!(why(&rekeyed, usual).unwrap().contains("rewrites entries"));
+    assert!(why(&rekeyed, usual).unwrap().contains("rewrites the saved state"));
     let mut other = Setup::new();
     other.new.backend = Backend::RocksDb;
     assert!(why(&other, usual).unwrap().contains("backend"));

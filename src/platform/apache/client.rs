@@ -108,7 +108,8 @@ impl Client {
                 return Ok(());
             }
         }
-        let message = format!("{} keeps changing.", self.title());
+        let message =
+            format!("Someone else keeps changing {}, so Savegate's patch conflicts.", self.title());
         Err(Fault::transient(Code::WaitingForOperator, message))
     }
 }

@@ -111,7 +111,7 @@ impl OperatorResource {
             let fresh = format!("{}/results/{}", attempt.directory, attempt.job_id());
             configuration::set(&mut spec, RESULT_STORE_KEY, &fresh);
         }
-        if attempt.retains_checkpoints() && !configuration::of(&spec).contains_key(RETENTION.0) {
+        if !configuration::of(&spec).contains_key(RETENTION.0) {
             configuration::set(&mut spec, RETENTION.0, RETENTION.1);
             configuration::set(&mut spec, RETENTION_MARK, "true");
         }

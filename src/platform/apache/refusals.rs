@@ -132,6 +132,16 @@ fn changes(current: &Value, wanted: &Value, to: &Version) -> Vec<Finding> {
         let fix = "Change taskManager.replicas with to.patch, or remove it.";
         findings.push(Finding::error(Code::InvalidSpec, message).with_fix(fix));
     }
+    // Without its webhook, the operator would say so only after the stop.
+    let is_sized = |spec: &Value| {
+        spec["job"]["parallelism"].as_i64() > Some(0)
+            || spec["taskManager"]["replicas"].as_i64() > Some(0)
+    };
+    if is_sized(current) && !is_sized(wanted) {
+        let message =
+            "`to` leaves the job without a parallelism, so the operator would not start it.";
+        findings.push(Finding::error(Code::InvalidSpec, message).with_fix("Set job.parallelism."));
+    }
     let high_availability = |spec| {
         let mut keys = configuration::of(spec);
         keys.retain(|key, _| key.starts_with("high-availability"));

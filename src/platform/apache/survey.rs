@@ -18,7 +18,7 @@ impl Apache {
                 return Err(Fault::permanent(
                     Code::TargetUnusable,
                     message,
-                    "Apply it. Its start is checked then.",
+                    "Apply the spec without dryRun. The job is then checked before it starts.",
                 ));
             }
             Err(_) => {

@@ -7,9 +7,10 @@ use super::client::Workloads;
 use super::stop::JobManagers;
 use super::workload::Workload;
 use super::{Application, Side, check_unedited, restart, standby};
-use crate::api::Attempt;
+use crate::api::{Attempt, Role};
 use crate::platform::pods::{self, Restarts};
 use crate::platform::{pod_progress, running};
+use crate::storage::Location;
 use crate::upgrade::{self, Checkpoints, Code, Fault, JobState, JobView};
 
 /// What the JobManager of the started job says, and how far it can be believed.
@@ -49,14 +50,17 @@ impl<'a> Account<'a> {
 
 pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fault> {
     let workloads = app.load().await?;
-    let Account { answer, history, job_managers } = Account::of(app, &workloads, attempt).await?;
     check_unedited(&workloads, attempt, attempt.role)?;
+    if may_start_workers_at_once(app, &workloads, attempt).await? {
+        return Ok(JobView { pods: upgrade::Pods::NeedTaskManagers, ..JobView::default() });
+    }
+    let Account { answer, history, job_managers } = Account::of(app, &workloads, attempt).await?;
     if history == History::Lost {
         let message = "The JobManager restarted without high availability, which rewinds the job.";
         return Err(Fault::permanent(
             Code::HistoryLost,
             message,
-            "Find out from its pod why it did.",
+            "Look at the JobManager's pod to find out why it restarted.",
         ));
     }
     let mut view = match answer {
@@ -67,10 +71,21 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fa
             JobView { silent, ..troubled(fault.finding.message) }
         }
     };
-    if history == History::NothingRan && view.name.is_some() && view.state.is_active() {
-        admit(app, attempt.job_id(), &mut view).await?;
+    let is_starting = view.name.is_some() && view.state.is_active() && !view.all_tasks_running;
+    if is_starting && !attempt.uses_standby() {
+        let mut jobs = app.flink.jobs().await?;
+        jobs.retain(|job| job.state().is_active());
+        if let Some(other) = jobs.iter().find(|job| job.id != attempt.job_id()) {
+            view.dead_end = true;
+            view.trouble = Some(format!("its JobManager has recovered job {} as well", other.id));
+        } else if history == History::NothingRan && jobs.iter().any(|job| !job.is_initializing()) {
+            view.pods = upgrade::Pods::NeedTaskManagers;
+        }
     }
     view.checkpoints = history.checkpoints(view.checkpoints);
+    if view.name.is_none() && has_no_checkpoint(app, attempt).await {
+        view.checkpoints = Some(Checkpoints::default());
+    }
     let workers = Pods::of(app, &workloads.task_manager, attempt).await?;
     // A TaskManager's crash is usually a restart of the job too.
     let worker_restarts = workers.restarts.values().copied().max().unwrap_or(0);
@@ -135,25 +150,42 @@ pub async fn observe_cancel(
         return Ok(cancelled);
     }
     let Account { answer, history, job_managers } = Account::of(app, &workloads, attempt).await?;
-    Ok(JobView {
-        silent: answer.is_err() && history != History::NothingRan,
-        trouble: answer.as_ref().err().map(Fault::to_string),
-        restarts: job_managers.crashes(),
-        checkpoints: history.checkpoints(answer.ok().and_then(|view| view.checkpoints)),
-        ..cancelled
-    })
+    let trouble = answer.as_ref().err().map(Fault::to_string);
+    let mut checkpoints = history.checkpoints(answer.ok().and_then(|view| view.checkpoints));
+    if checkpoints.is_none() && has_no_checkpoint(app, attempt).await {
+        checkpoints = Some(Checkpoints::default());
+    }
+    let silent = trouble.is_some() && checkpoints.is_none();
+    Ok(JobView { silent, trouble, restarts: job_managers.crashes(), checkpoints, ..cancelled })
 }
 
-/// It needs TaskManagers once the JobManager has read the savepoint, and has no other job.
-async fn admit(app: &Application, job_id: &str, view: &mut JobView) -> Result<(), Fault> {
-    let jobs = app.flink.jobs().await?;
-    if let Some(other) = jobs.iter().find(|job| job.id != job_id && job.state().is_active()) {
-        view.dead_end = true;
-        view.trouble = Some(format!("its JobManager has recovered job {} as well", other.id));
-    } else if jobs.iter().any(|job| job.state().is_active() && !job.is_initializing()) {
-        view.pods = upgrade::Pods::NeedTaskManagers;
+/// Otherwise they wait until the JobManager has read the savepoint, so that one which crashes is
+/// known to have committed nothing. Here the store would tell.
+async fn may_start_workers_at_once(
+    app: &Application,
+    workloads: &Workloads,
+    attempt: &Attempt,
+) -> Result<bool, Fault> {
+    if attempt.uses_standby() || workloads.task_manager.was_started_for(attempt.job_id()) {
+        return Ok(false);
     }
-    Ok(())
+    // The pod must be known, or its start would count as a restart.
+    let job_managers = Pods::of(app, &workloads.job_manager, attempt).await?;
+    let is_new = !job_managers.pods.is_empty() && job_managers.crashes() == 0;
+    Ok(is_new && has_no_checkpoint(app, attempt).await)
+}
+
+/// Whether the store shows that the new version has completed none. Only in the savepoints' bucket
+/// is the controller known to see what Flink writes.
+async fn has_no_checkpoint(app: &Application, attempt: &Attempt) -> bool {
+    let list = async {
+        let root = attempt.checkpoint_root.as_deref();
+        let root = root.filter(|_| attempt.leaves_checkpoints && attempt.role == Role::New)?;
+        let directory = Location::parse(root).ok()?.join(attempt.job_id());
+        directory.shares_bucket_with(&Location::parse(&attempt.directory).ok()?).then_some(())?;
+        app.platforms.storage.find_snapshots(&directory).await.ok()
+    };
+    list.await.is_some_and(|found| found.is_empty())
 }
 
 fn troubled(cause: String) -> JobView {

@@ -118,7 +118,8 @@ impl Platform for Application {
         let workloads = self.load().await?;
         check_unedited(&workloads, attempt, role)?;
         let shape = shape_for(&workloads.job_manager, attempt, role)?;
-        let line = Side::JobManager.renderer(&attempt.cluster).line(&shape)?;
+        let mut line = Side::JobManager.renderer(&attempt.cluster).line(&shape)?;
+        render::retain_checkpoints(&mut line);
         let (entry_command, entry_arguments) = line.entry();
         let probe = ProbeJob {
             attempt: &attempt.id,

@@ -69,7 +69,7 @@ const RESTORE_FIX: &str = "Remove it. Savegate sets the savepoint and the job ID
 fn patched_text(text: &str) -> Vec<Finding> {
     if let Some(name @ (JOB_ID | SAVEPOINT | UNCLAIMED)) = long_option(text) {
         return vec![invalid(
-            format!("`--{name}` in to.patch would steer the restore."),
+            format!("`--{name}` in to.patch would change how the job is restored."),
             RESTORE_FIX,
         )];
     }

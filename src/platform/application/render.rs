@@ -40,7 +40,6 @@ pub struct Start<'a> {
     pub savepoint: Option<&'a str>,
     /// Where to put result stores that would otherwise stay at a fixed path.
     pub ha_directory: Option<&'a str>,
-    pub retains_checkpoints: bool,
 }
 
 /// Reads and writes the templates of one workload.
@@ -131,10 +130,7 @@ impl Renderer {
             for (key, value) in FIXED {
                 line.set(key, value);
             }
-            if start.retains_checkpoints && line.get(RETENTION.0).is_none() {
-                line.set(RETENTION.0, RETENTION.1);
-                line.set(RETENTION_MARK, "true");
-            }
+            retain_checkpoints(line);
             if let Some(running) = start.ha_directory {
                 let root =
                     line.get("high-availability.storageDir").map_or(literal(running), String::from);
@@ -181,6 +177,14 @@ impl Renderer {
     }
 }
 
+/// Unless the command line says otherwise. The mark lets the next start tell whose setting it is.
+pub fn retain_checkpoints(line: &mut CommandLine) {
+    if line.get(RETENTION.0).is_none() {
+        line.set(RETENTION.0, RETENTION.1);
+        line.set(RETENTION_MARK, "true");
+    }
+}
+
 /// Flink allows 45 characters, and uses the name as a label's value.
 pub fn ha_name(job_manager: &str, job_id: &str) -> String {
     let name = job_manager.replace('.', "-");
@@ -211,7 +215,6 @@ mod tests {
         job_id: "0123456789abcdef0123456789abcdef",
         savepoint: Some("s3://state/new"),
         ha_directory: None,
-        retains_checkpoints: true,
     };
 
     fn shape(args: &str) -> Shape {

@@ -73,17 +73,26 @@ pub async fn are_gone(
 /// A paused Deployment that is scaled up starts its old template.
 pub fn check_unpaused(workloads: &Workloads) -> Result<(), Fault> {
     if workloads.both().iter().any(|workload| workload.object["spec"]["paused"] == true) {
-        return Err(Fault::transient(Code::WorkloadChanged, "Someone has paused a Deployment."));
+        return Err(Fault::transient(
+            Code::WorkloadChanged,
+            format!(
+                "Someone has paused {} or {}. Resume it.",
+                workloads.job_manager.title(),
+                workloads.task_manager.title()
+            ),
+        ));
     }
     Ok(())
 }
 
 pub fn pods_came_back() -> Fault {
-    Fault::transient(Code::WorkloadChanged, "Pods have come back, and must go first.")
+    Fault::transient(
+        Code::WorkloadChanged,
+        "Pods of the stopped job have come back. Savegate removes them before the start.",
+    )
 }
 
-/// Until it has TaskManagers nothing can process a record, so a JobManager that crashes or has the
-/// wrong job has done no harm.
+/// Its TaskManagers follow when `confirm` says so.
 pub async fn start_job_manager(
     app: &Application,
     attempt: &Attempt,
@@ -150,7 +159,6 @@ pub fn started_shape(
         job_id: attempt.job_id(),
         savepoint,
         ha_directory: marks.and_then(|marks| marks.ha_directory.as_deref()),
-        retains_checkpoints: attempt.retains_checkpoints(),
     };
     let shape = shape_for(workloads.of(side), attempt, attempt.role)?;
     side.renderer(&attempt.cluster).started(&shape, &start)

@@ -176,7 +176,6 @@ async fn rehearse(
         job_id: &"0".repeat(32),
         savepoint: Some("savepoint"),
         ha_directory: None,
-        retains_checkpoints: true,
     };
     let written = renderer.started(&renderer.version(&memory.original, &spec.to)?, &start)?;
     app.client.rehearse(workload, &workload.running(Memory { written, ..memory })).await

@@ -125,7 +125,7 @@ fn failed(cause: &str) -> Fault {
             "The probe's pod, a copy of the JobManager's, failed: {}.",
             cause.trim_end_matches('.')
         ),
-        "Correct `to` or the namespace, then change retryNonce if the spec stays the same.",
+        "Correct `to`. Or remove the cause in the namespace, and change retryNonce.",
     )
 }
 

@@ -22,7 +22,7 @@ pub fn judge_restore(
             _ => job.is_failing(now) || line.blocking_loss().is_some() || attempt.rewinds(),
         };
         if attempt.old_job_id.as_ref() != Some(&job.job_id) || !may_go {
-            let message = format!("Job {} has come to run during the check.", job.job_id);
+            let message = format!("Job {} started or recovered during the check.", job.job_id);
             return Err(Fault::permanent(Code::CheckInterrupted, message, RETRY));
         }
     }

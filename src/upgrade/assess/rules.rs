@@ -69,10 +69,13 @@ pub fn judge_settings(
     let is_exempt = matches!(attempt.purpose, Purpose::Revert | Purpose::Suspend);
     let lacks_defaults = attempt.can().hides_defaults && attempt.old_job_id.is_none();
     if !is_exempt && !lacks_defaults && !gate::has_no_state(job, seen.snapshot) {
-        let old = seen.previous(attempt).map(|old| &old.recovery);
+        // The probe tells how Savegate would start it, which someone else may have done otherwise.
+        let mut old = seen.previous(attempt).map(|old| old.recovery.clone());
+        old.iter_mut()
+            .for_each(|it| it.retains_checkpoints &= !attempt.found_checkpoints.unretained);
         let last = status.line.as_ref().and_then(Line::current);
         let interval = last.and_then(|run| run.checkpoint_interval);
-        findings.extend(settings::less_recoverable(old, interval, &job.recovery));
+        findings.extend(settings::less_recoverable(old.as_ref(), interval, &job.recovery));
         findings.extend(settings::lost_directory(&attempt.settings, &job.recovery));
         findings.extend(settings::restart_rewinds(attempt.can(), &job.recovery));
     }

@@ -121,9 +121,11 @@ fn judge_version(attempt: &Attempt, status: &Status, seen: &Examined, assessment
     assessment.images.clone_from(&job.images);
     assessment.checkpoint_root.clone_from(&job.recovery.checkpoint_root);
     assessment.checkpoint_interval = job.recovery.checkpoint_interval_millis.map(Period::millis);
+    assessment.leaves_checkpoints =
+        job.recovery.retains_checkpoints && job.recovery.has_job_directory;
     if !attempt.inputs.to.suits(&job.flink_version) {
         let message = format!(
-            "to.flinkVersion is not the line of Flink {}, which would run it.",
+            "to.flinkVersion does not match Flink {}, which would run the job.",
             job.flink_version
         );
         let fix = "Correct to.flinkVersion, or the image.";

@@ -258,3 +258,15 @@ fn a_lost_jobs_savepoint_is_not_used_until_its_checkpoints_have_been_read() {
     assert_eq!(barred.ending(), Phase::Failed);
     assert!(barred.finding(Code::HistoryLost).message.ends_with("be checked. Not there."));
 }
+
+#[test]
+fn a_wait_and_a_refusal_say_what_comes_next() {
+    let mut story = Story::new(json!({}));
+    let said = |story: &Story| story.status().conditions[0].message.clone();
+    story.acts_on(Observation::Fault(Fault::transient(Code::FlinkUnreachable, "No answer")));
+    assert_eq!(said(&story), "No answer. Savegate keeps trying.");
+
+    let denied = Fault::new(FaultKind::Permanent, Finding::error(Code::StoreDenied, "Denied"));
+    story.acts_on(Observation::Fault(denied));
+    assert!(said(&story).ends_with("Denied. Fix: `savegate finding StoreDenied` says what to do."));
+}

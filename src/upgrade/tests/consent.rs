@@ -103,7 +103,8 @@ fn no_route_to_an_empty_start_can_be_accepted() {
     {
         let mut story = Story::new(json!({}));
         let phase = story.meets(&entry(code.as_ref(), None), &[Finding::error(code, "")]);
-        assert_eq!((phase, &story.finding(code).fix), (Phase::Refused, &None));
+        assert_eq!(phase, Phase::Refused);
+        assert!(story.finding(code).fix.iter().all(|fix| !fix.contains("accept")));
         assert!(!story.finding(Code::AcceptIgnored).is_error());
     }
     let accept = [entry("StatelessUpgradeMode", None)];

@@ -157,3 +157,11 @@ fn a_scheduled_savepoint_that_fails_is_told_and_tried_again() {
     );
     assert_eq!([300, 400].map(|it| is_due_after(&mut story, it)), [false, true]);
 }
+
+#[test]
+fn checkpoints_that_cannot_be_listed_may_be_there() {
+    let (job, closed) = (Default::default(), Stray::OutOfSight { why: "HTTP 403".into() });
+    assert_eq!(first_start::earlier_state(&job, &[]), None);
+    let finding = first_start::earlier_state(&job, &[closed]).unwrap();
+    assert!(finding.is(Code::JobHasRun) && finding.message.contains("HTTP 403"), "{finding:?}");
+}

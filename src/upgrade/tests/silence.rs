@@ -54,6 +54,22 @@ fn a_silence_while_confirming_cancels_nothing() {
 }
 
 #[test]
+fn a_job_manager_that_never_answers_and_has_no_checkpoint_is_given_up() {
+    let checkpoints = Some(Checkpoints::default());
+    let unheard =
+        Observation::Job(JobView { silent: true, checkpoints, ..JobView::default() }.into());
+    let mut story = Story::on(application(), json!({"confirm": {"stableFor": "1m"}}));
+    story.upgrades_until("Confirm");
+    let mut heard = story.clone();
+    heard.sees(heard.job(JobState::Running, false));
+    heard.sits_out(&unheard);
+
+    story.waits(HOUR);
+    story.sees(unheard);
+    assert_eq!(story.step(), "Cancel");
+}
+
+#[test]
 fn the_limit_runs_on_after_a_silence() {
     for mut story in stories_in("Confirm") {
         assert!(!story.is_given_up_after(300));

@@ -11,8 +11,9 @@ pub fn start(t: &Node, version: &'static str, mode: &str) -> (StandIn, Job) {
     let operator = StandIn::start(t);
     let mut manifest = flink_deployment(t, version, json!({"mode": mode}));
     if mode == "standalone" {
-        // The jar is on the class path twice there, so Flink cannot pick the entry class itself.
-        let job = json!({"entryClass": "counter.Main"});
+        // The operator hides usrlib there, the only place where Flink looks for an entry class.
+        let job =
+            json!({"jarURI": "local:///opt/flink/jobs/counter.jar", "entryClass": "counter.Main"});
         let spec = json!({"flinkConfiguration": without_high_availability(), "job": job});
         manifest = edited(&manifest, json!({"spec": spec}));
     }
@@ -38,8 +39,8 @@ fn releases(t: &Node, version: &'static str, mode: &str) {
     assert!(!status.to_string().contains(SECRET), "{status}");
 
     let renamed = spec(t, version, json!({"args": args(&["--state", "seen"])}));
-    // It admits only pods that have resources, which the stand-in's do not.
-    must(t.kubectl(&["create", "quota", "room", "--hard=limits.memory=2Gi,requests.cpu=1"]));
+    // It admits only pods that have resources. The cluster's own take 2304Mi.
+    must(t.kubectl(&["create", "quota", "room", "--hard=limits.memory=4352Mi,requests.cpu=1"]));
     let status = t.apply(&renamed).wait_for("Refused");
     must(t.kubectl(&["delete", "quota", "room"]));
     assert_eq!(status.codes("Error"), ["StateRenamed"]);
@@ -67,8 +68,9 @@ fn releases(t: &Node, version: &'static str, mode: &str) {
 on_node!(a_job_manager_that_never_starts, matrix());
 fn a_job_manager_that_never_starts(t: &Node) {
     let _running = start(t, "2.3", "native");
-    let too_small = json!({"flinkConfiguration": {"jobmanager.memory.process.size": "8m"}});
-    let status = t.apply(&spec(t, "2.3", too_small)).wait_for("RolledBack");
+    // That is the JobManager's own port.
+    let clash = json!({"flinkConfiguration": {"metrics.internal.query-service.port": "6123"}});
+    let status = t.apply(&spec(t, "2.3", clash)).wait_for("RolledBack");
     status.finding("JobFailed");
     assert_handed_back(t, DEPLOYMENT, &status);
     t.output.assert_continuous(&["v1"]);
@@ -89,7 +91,7 @@ fn the_probe_neither_runs_the_job_nor_writes_its_volumes(t: &Node) {
     refused(heedless, "ProbePodFailed", "exited with status 1");
 
     // The two probes now have to take turns.
-    must(t.kubectl(&["create", "quota", "room", "--hard=limits.memory=1500Mi"]));
+    must(t.kubectl(&["create", "quota", "room", "--hard=limits.memory=3800Mi"]));
     let marking = json!({"args": args(&["--mark-main", "/data/mark", "--state", "seen"])});
     refused(marking.clone(), "ProgramFailed", "Read-only file system");
     must(t.kubectl(&["delete", "quota", "room"]));

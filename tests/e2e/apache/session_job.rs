@@ -100,18 +100,12 @@ fn mishaps(t: &Node) {
     edit_as(t, "owner", JOB, json!({"job": {"upgradeMode": "savepoint"}}));
     v1.assert_never_interrupted();
 
-    let out_of_reach = t.put_on_s3(&flink.jar("counter"), "jars/not-for-the-operator.jar");
-    let status = t.apply(&spec(t, json!({"to": {"jar": out_of_reach}}))).wait_for("RolledBack");
-    assert!(status.finding("StartRejected")["message"].to_string().contains("Cannot fetch"));
-    assert_handed_back(t, JOB, &status);
-    t.output.assert_continuous(&["v1"]);
-
     let upgrade = t.apply(&spec(t, json!({})));
     upgrade.wait_for("Restoring");
     t.restart_controller();
     assert_handed_back(t, JOB, &upgrade.wait_for("Succeeded"));
     t.output.assert_continuous(&["v1", "v2"]);
-    assert_eq!(must(flink.jobs("")).len(), 3);
+    assert_eq!(must(flink.jobs("")).len(), 2);
 
     t.apply(&spec(t, json!({"suspend": true}))).wait_for("Suspended");
     assert_handed_back(t, JOB, &t.apply(&spec(t, json!({}))).wait_for("Succeeded"));
@@ -124,6 +118,16 @@ fn mishaps(t: &Node) {
     must(t.kubectl(&["annotate", JOB, "savegate.dev/upgrade-"]));
     t.output.assert_continuous(&["v1", "v2"]);
     v2.assert_never_interrupted();
+}
+
+on_node!(a_jar_that_the_operator_cannot_fetch_is_rolled_back, matrix());
+fn a_jar_that_the_operator_cannot_fetch_is_rolled_back(t: &Node) {
+    let (_operator, flink) = start(t, "1.20", json!({}));
+    let out_of_reach = t.put_on_s3(&flink.jar("counter"), "jars/not-for-the-operator.jar");
+    let status = t.apply(&spec(t, json!({"to": {"jar": out_of_reach}}))).wait_for("RolledBack");
+    assert!(status.finding("StartRejected")["message"].to_string().contains("Cannot fetch"));
+    assert_handed_back(t, JOB, &status);
+    t.output.assert_continuous(&["v1"]);
 }
 
 on_node!(a_jar_that_changes_before_the_operator_has_it_is_no_success, matrix());

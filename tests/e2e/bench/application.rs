@@ -1,11 +1,21 @@
 //! The gap on an application cluster of real pods, with its state on S3.
 
+use std::ops::RangeInclusive;
+
 use serde_json::{Value, json};
 
-use super::{Arena, compare, plan, stop_unchecked};
-use crate::application::cluster::{JOB_MANAGER, Manifests, TASK_MANAGER, flink, spec};
+use super::{Arena, compare, is_litter, plan, stop_unchecked};
+use crate::application::cluster::{JOB_MANAGER, Manifests, TASK_MANAGER, flink, no_ha, spec};
 use crate::harness::flink::Flink;
-use crate::harness::{Node, edited, must};
+use crate::harness::upgrade::Status;
+use crate::harness::{Node, edited, eventually, must};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Restart,
+    /// With this `standby` and `cutover`.
+    Savegate(&'static str, &'static str),
+}
 
 struct Application {
     t: Node,
@@ -15,7 +25,7 @@ struct Application {
 #[test]
 #[ignore = "a measurement: run `make bench`"]
 fn gap() {
-    for (mebibytes, rounds) in plan("0:5,1024:2") {
+    for (mebibytes, rounds) in plan("0:5,1024:5") {
         let cluster = Application { t: Node::new("bench"), mebibytes };
         let mut manifests = Manifests::new(&cluster.t);
         // Without these two, a plain restart could let the old version or its workers back in.
@@ -23,7 +33,7 @@ fn gap() {
         manifests.task_manager["spec"]["strategy"] = json!({"type": "Recreate"});
         manifests.flink_container()["args"] = cluster.command(&[], 0);
         manifests.start(&cluster.t);
-        compare(&cluster, &format!("Application cluster, {mebibytes} MiB"), 0, rounds);
+        compare(&cluster, "Application cluster", mebibytes, 0, rounds);
     }
 }
 
@@ -31,7 +41,7 @@ impl Application {
     fn arguments(&self, release: usize) -> Vec<String> {
         let (output, size) = (format!("/data/paced-{release}"), self.mebibytes.to_string());
         let checkpoints = self.t.s3_uri("checkpoints");
-        ["--output", &output, "--mebibytes", &size, "--checkpoint-dir", &checkpoints]
+        ["--output", &output, "--mebibytes", &size, "--checkpoint-dir", &checkpoints, "--retain"]
             .map(String::from)
             .into()
     }
@@ -51,8 +61,14 @@ impl Application {
 }
 
 impl Arena for Application {
-    const WAYS: &'static [&'static str] =
-        &["Plain Deployment restart", "Savegate", "Savegate, `standby: Disabled`"];
+    type Way = Way;
+
+    const WAYS: &'static [(Way, &'static str, RangeInclusive<u64>)] = &[
+        (Way::Restart, "Plain Deployment restart", 0..=u64::MAX),
+        (Way::Savegate("Auto", "Savepoint"), "Savegate", 0..=0),
+        (Way::Savegate("Disabled", "Savepoint"), "Savegate, `standby: Disabled`", 0..=0),
+        (Way::Savegate("Auto", "Checkpoint"), "Savegate, `cutover: Checkpoint`", 1..=u64::MAX),
+    ];
 
     fn flink(&self) -> Flink {
         flink(&self.t)
@@ -64,16 +80,27 @@ impl Arena for Application {
         self.t.in_data(&format!("[ -s {file} ] || sleep 10; {end} -n1 {file}")).ok()
     }
 
-    fn upgrade(&self, way: usize, job: &str, release: usize) {
-        if way == 0 {
+    fn upgrade(&self, way: Way, job: &str, release: usize) -> Option<Status> {
+        let Way::Savegate(standby, cutover) = way else {
             let savepoint = stop_unchecked(&self.flink(), job, &self.t.s3_uri("savepoints"));
             let command = self.command(&["--fromSavepoint", &savepoint], release);
             self.restart(JOB_MANAGER, command, release);
-            return self.restart(TASK_MANAGER, json!(["taskmanager"]), release);
-        }
-        let standby = json!({"standby": if way == 1 { "Auto" } else { "Disabled" }});
-        let spec = edited(&spec(json!({"args": self.arguments(release)})), standby);
-        let status = self.t.apply(&spec).wait_for("Succeeded");
-        assert!(!status.codes("Info").contains(&"NoStandby"), "{status}");
+            self.restart(TASK_MANAGER, json!(["taskmanager"]), release);
+            return None;
+        };
+        let accept = [no_ha(), json!({"code": "OutputMayRepeat", "reason": "a benchmark"})];
+        let changes = json!({"standby": standby, "cutover": cutover, "accept": accept});
+        let spec = edited(&spec(json!({"args": self.arguments(release)})), changes);
+        Some(self.t.apply(&spec).wait_for("Succeeded"))
+    }
+
+    fn tidy(&self, job: &str) {
+        // The spare pods of a standby's hand-over sit out their grace period, and a restart would wait.
+        let leaving = ["get", "pods", "--output=jsonpath={.items[*].metadata.deletionTimestamp}"];
+        eventually("the pods to settle", || {
+            must(self.t.kubectl(&leaving)).is_empty().then_some(())
+        });
+        let litter = self.t.list_s3("").into_iter().filter(|uri| is_litter(uri, job));
+        self.t.delete_from_s3(&Vec::from_iter(litter));
     }
 }

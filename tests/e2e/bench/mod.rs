@@ -1,28 +1,38 @@
 //! `make bench`: what docs/speed.md shows. Each part prints a table, and judges only the job's output.
 
 mod application;
+mod refusal;
 mod scale;
 mod session;
 mod way_back;
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::harness::flink::Flink;
+use crate::harness::upgrade::Status;
 use crate::harness::{eventually, http};
 
 /// The ways of upgrading take turns, so that a busy machine slows all alike.
 trait Arena {
-    const WAYS: &'static [&'static str];
+    type Way: Copy + PartialEq + 'static;
+
+    /// Each with its title, and the sizes of state in MiB at which it is run.
+    const WAYS: &'static [(Self::Way, &'static str, RangeInclusive<u64>)];
 
     fn flink(&self) -> Flink;
 
     /// The first or the last line that a release wrote.
     fn line(&self, release: usize, end: &str) -> Option<String>;
 
-    /// Returns when the way has come to its verdict, or has nothing more to do.
-    fn upgrade(&self, way: usize, job: &str, release: usize);
+    /// Returns when the way has come to its verdict, or has nothing more to do. If the way is
+    /// Savegate's, it gives the status.
+    fn upgrade(&self, way: Self::Way, job: &str, release: usize) -> Option<Status>;
+
+    /// Deletes the snapshots that this job does not need, which would fill the disk.
+    fn tidy(&self, job: &str);
 }
 
 /// The sizes of state in MiB, each with its number of rounds. `BENCH=0:3,64:1` gives others.
@@ -36,30 +46,40 @@ fn plan(usual: &str) -> Vec<(u64, usize)> {
 }
 
 /// The first `warm_up` rounds are not counted. Ratios are to the first way.
-fn compare<A: Arena>(arena: &A, title: &str, warm_up: usize, rounds: usize) {
-    let mut times = vec![(Vec::new(), Vec::new()); A::WAYS.len()];
+/// `WAYS=Plain,Disabled` runs only those with one of these words in their title.
+fn compare<A: Arena>(arena: &A, cluster: &str, mebibytes: u64, warm_up: usize, rounds: usize) {
+    let title = format!("{cluster}, {mebibytes} MiB");
+    let chosen = std::env::var("WAYS").unwrap_or_default();
+    let ways = Vec::from_iter(A::WAYS.iter().filter(|(_, name, sizes)| {
+        sizes.contains(&mebibytes) && chosen.split(',').any(|part| name.contains(part))
+    }));
+    let mut times = vec![(Vec::new(), Vec::new()); ways.len()];
     let mut release = 0;
     for round in 0..warm_up + rounds {
-        for way in (0..A::WAYS.len()).map(|way| (way + round) % A::WAYS.len()) {
+        for index in (0..ways.len()).map(|index| (index + round) % ways.len()) {
+            let (way, name, _) = ways[index];
             let job = settle(arena, release);
             release += 1;
             let began = Instant::now();
-            arena.upgrade(way, &job, release);
+            let status = arena.upgrade(*way, &job, release);
             let whole = began.elapsed();
-            let gap = gap(arena, release, A::WAYS[way].to_lowercase().contains("checkpoint"));
-            eprintln!("{title}, {}: {gap:.2?} of {whole:.2?}", A::WAYS[way]);
+            let gap = gap(arena, release, name.to_lowercase().contains("checkpoint"));
+            eprintln!("{title}, {name}: {gap:.2?} of {whole:.2?}");
+            for code in ["NoStandby", "SavepointUsed"] {
+                status.iter().for_each(|it| assert!(!it.codes("Info").contains(&code), "{it}"));
+            }
             if round >= warm_up {
-                times[way].0.push(gap.as_secs_f64());
-                times[way].1.push(whole.as_secs_f64());
+                times[index].0.push(gap.as_secs_f64());
+                times[index].1.push(whole.as_secs_f64());
             }
         }
     }
     println!("\n| {title}, {rounds} rounds | Gap | Ratio | From the command to its end |");
     println!("|---|---|---|---|");
     let base = median(&times[0].0);
-    for (way, (gaps, wholes)) in A::WAYS.iter().zip(&times) {
+    for ((_, name, _), (gaps, wholes)) in ways.iter().zip(&times) {
         let ratio = median(gaps) / base;
-        println!("| {way} | {} | {ratio:.2} | {} |", spread(gaps), spread(wholes));
+        println!("| {name} | {} | {ratio:.2} | {} |", spread(gaps), spread(wholes));
     }
 }
 
@@ -70,7 +90,13 @@ fn settle(arena: &impl Arena, release: usize) -> String {
     let is_running = |job: &crate::harness::flink::Job| job.state() == "RUNNING";
     let job = eventually("the job", || flink.jobs("").ok()?.into_iter().find(is_running)).running();
     job.checkpoint();
+    arena.tidy(&job.id);
     job.id
+}
+
+/// After a checkpoint of its own, a job needs no other's files. Records and the line are small.
+fn is_litter(key: &str, job: &str) -> bool {
+    (key.contains("/checkpoints/") || key.contains("/savepoint-")) && !key.contains(job)
 }
 
 /// From the last record of the release before to the first of this one, which must be the next.

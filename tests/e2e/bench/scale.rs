@@ -1,4 +1,4 @@
-//! `savegate inspect` on large savepoints. The peak memory is from GNU time.
+//! `savegate inspect` on large savepoints, and `explain` among many records. The peak memory is from GNU time.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -71,6 +71,34 @@ fn files_on_s3() {
     let costs = measure(&t, commands.into());
     println!("\n| `inspect` on S3 | First | Second | Time | Memory |\n|---|---|---|---|---|");
     row(&format!("20,000 files in {few} requests, then 200,000 in {many}"), costs[0], costs[1]);
+}
+
+#[test]
+#[ignore = "a measurement: run `make bench`"]
+fn the_newest_record() {
+    let [few, many] = [1_000, 10_000].map(|count| {
+        let t = Scenario::new("bench", "2.3");
+        let (v1, _) = t.start_v1(&[]);
+        let status = t.apply(&t.spec(&v1, &t.version("v2", &[]))).wait_for("Succeeded");
+        let newest = status["lastRecord"]["path"].as_str().unwrap().trim_start_matches("file:");
+        let record = std::fs::read(newest).unwrap();
+        for number in 1..count {
+            let older = Path::new(newest).with_file_name(format!("attempt-older-{number}.json"));
+            std::fs::write(older, &record).unwrap();
+        }
+        t.jobs().iter().for_each(|job| drop(job.cancel()));
+        t.kill_controller();
+        t
+    });
+    let explain = |t: &Scenario| {
+        let mut command = savegate();
+        command.args(["explain", "upgrade", "--namespace", &t.name]);
+        assert!(!must(run(&mut command)).contains("from the status alone"));
+        command
+    };
+    let costs = measure(&few, vec![explain(&few), explain(&many)]);
+    println!("\n| `explain` | First | Second | Time | Memory |\n|---|---|---|---|---|");
+    row("1,000, then 10,000 records", costs[0], costs[1]);
 }
 
 fn row(title: &str, first: Cost, second: Cost) {

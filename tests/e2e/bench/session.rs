@@ -1,12 +1,24 @@
 //! The gap on a warm session cluster, with its state on S3.
 
+use std::ops::RangeInclusive;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Arena, cancel_unchecked, compare, plan, stop_unchecked};
+use super::{Arena, cancel_unchecked, compare, is_litter, plan, stop_unchecked};
 use crate::harness::flink::{Flink, Uploaded};
-use crate::harness::{Scenario, edited, http, must, run};
+use crate::harness::scenario::s3;
+use crate::harness::upgrade::Status;
+use crate::harness::{Scenario, edited, http, must, run, stack};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Way {
+    SavepointScript,
+    CheckpointScript,
+    /// With this `cutover`.
+    Savegate(&'static str),
+    Cli,
+}
 
 struct Session {
     t: Scenario,
@@ -17,13 +29,13 @@ struct Session {
 #[test]
 #[ignore = "a measurement: run `make bench`"]
 fn gap() {
-    for (mebibytes, rounds) in plan("0:9,256:5,1024:5") {
+    for (mebibytes, rounds) in plan("0:9,256:5,1024:5,4096:5") {
         let t = Scenario::new("bench", "2.3");
         let uploaded = must(t.flink.upload(&t.flink.jar("counter")));
         let session = Session { t, mebibytes, uploaded };
         session.t.start(&session.version(0));
         let warm_up = if mebibytes == 0 { 3 } else { 0 };
-        compare(&session, &format!("Session cluster, {mebibytes} MiB"), warm_up, rounds);
+        compare(&session, "Session cluster", mebibytes, warm_up, rounds);
     }
 }
 
@@ -44,12 +56,14 @@ impl Session {
 }
 
 impl Arena for Session {
-    const WAYS: &'static [&'static str] = &[
-        "Unchecked savepoint script",
-        "Savegate",
-        "Unchecked checkpoint script",
-        "Savegate, `cutover: Checkpoint`",
-        "Flink's CLI",
+    type Way = Way;
+
+    const WAYS: &'static [(Way, &'static str, RangeInclusive<u64>)] = &[
+        (Way::SavepointScript, "Unchecked savepoint script", 0..=1024),
+        (Way::Savegate("Savepoint"), "Savegate", 0..=256),
+        (Way::CheckpointScript, "Unchecked checkpoint script", 1..=u64::MAX),
+        (Way::Savegate("Checkpoint"), "Savegate, `cutover: Checkpoint`", 1..=u64::MAX),
+        (Way::Cli, "Flink's CLI", 0..=0),
     ];
 
     fn flink(&self) -> Flink {
@@ -61,13 +75,13 @@ impl Arena for Session {
         run(Command::new(end).arg("-n1").arg(file)).ok().filter(|line| !line.is_empty())
     }
 
-    fn upgrade(&self, way: usize, job: &str, release: usize) {
+    fn upgrade(&self, way: Way, job: &str, release: usize) -> Option<Status> {
         let Self { t, uploaded, .. } = self;
         let (to, directory) = (self.version(release), t.s3_uri("savepoints"));
         match way {
-            0 | 2 => {
+            Way::SavepointScript | Way::CheckpointScript => {
                 let snapshot = match way {
-                    0 => stop_unchecked(&t.flink, job, &directory),
+                    Way::SavepointScript => stop_unchecked(&t.flink, job, &directory),
                     _ => cancel_unchecked(&t.flink, job, &t.s3_uri("checkpoints")),
                 };
                 let request = json!({
@@ -77,17 +91,16 @@ impl Arena for Session {
                 });
                 http::succeed("POST", &format!("{}{}/run", t.flink.url, uploaded.path), &request);
             }
-            1 | 3 => {
+            Way::Savegate(cutover) => {
                 let spec = t.spec(&self.version(release - 1), &to);
                 // The other ways restart the job faster than the watch can follow.
                 let accept = ["JobReplaced", "OutputMayRepeat"]
                     .map(|code| json!({"code": code, "reason": format!("release {release}")}));
-                let cutover = if way == 1 { "Savepoint" } else { "Checkpoint" };
-                let changes = json!({"savepoint": {"directory": directory}, "accept": accept, "cutover": cutover});
-                let status = t.apply(&edited(&spec, changes)).wait_for("Succeeded");
-                assert!(!status.codes("Info").contains(&"SavepointUsed"), "{status}");
+                let savepoint = json!({"directory": directory});
+                let changes = json!({"savepoint": savepoint, "accept": accept, "cutover": cutover});
+                return Some(t.apply(&edited(&spec, changes)).wait_for("Succeeded"));
             }
-            _ => {
+            Way::Cli => {
                 let said = self.cli(&["stop", "--type", "native", "-p", &directory, job]);
                 let savepoint = said.rsplit(' ').next().unwrap();
                 let jar = t.flink.jar("counter");
@@ -96,6 +109,14 @@ impl Arena for Session {
                 let args = to["args"].as_array().unwrap().iter().filter_map(Value::as_str);
                 self.cli(&run.into_iter().chain(args).collect::<Vec<_>>());
             }
+        }
+        None
+    }
+
+    fn tidy(&self, job: &str) {
+        for key in self.t.keys_on_s3().iter().filter(|key| is_litter(key, job)) {
+            let uri = format!("s3://{}/{key}", stack("SAVEGATE_E2E_BUCKET"));
+            must(run(s3(&uri).args(["--request", "DELETE"])));
         }
     }
 }

@@ -14,22 +14,20 @@ use crate::harness::proxy::Proxy;
 use crate::harness::wired::{Wired, kubeconfig};
 use crate::harness::{Scenario, edited, eventually};
 
-const SIZES: [usize; 2] = [100, 1000];
+const SIZES: [usize; 2] = [1_000, 10_000];
+/// For each of those.
+const MOST_MIB: [f64; 2] = [64.0, 128.0];
 const UPGRADING: usize = 50;
 const JOBS_PER_CLUSTER: usize = 10;
-const IDLE: Duration = Duration::from_secs(20);
-const MOST_MIB: f64 = 64.0;
-/// For one kind of work. CPU times differ by a tenth between runs, and only in the large fleet do
-/// resources queue to be adopted, which costs each one more write.
+/// For one kind of work, since CPU times differ by a tenth between runs.
 const MARGIN: f64 = 1.25;
-const WORK: [&str; 3] = ["adopt", "restart and idle", "upgrade"];
+const WORK: [&str; 3] = ["adopt", "restart", "upgrade"];
 
 struct Figures {
     peak_mib: f64,
     /// CPU seconds for each kind of `WORK`.
     cpu: [f64; 3],
     idle_writes: usize,
-    idle_flink_requests: usize,
 }
 
 #[test]
@@ -41,23 +39,25 @@ fn a_fleet_is_cheap() {
     drop(w);
 
     println!(
-        "\n| Resources | Peak RSS | CPU: {} {UPGRADING} | Idle: writes | requests to Flink |",
+        "\n| Resources | Peak RSS | CPU: {} {UPGRADING} | Writes when idle |",
         WORK.join(" | ")
     );
     let [small, large] = SIZES.map(|size| {
         let figures = Fleet::new(size, stand_in.clone()).measure();
-        let Figures { peak_mib, cpu, idle_writes, idle_flink_requests } = figures;
+        let Figures { peak_mib, cpu, idle_writes } = figures;
         let cpu = cpu.map(|seconds| format!("{seconds:.2} s")).join(" | ");
-        println!("| {size} | {peak_mib:.1} MiB | {cpu} | {idle_writes} | {idle_flink_requests} |");
+        println!("| {size} | {peak_mib:.1} MiB | {cpu} | {idle_writes} |");
         figures
     });
     let ratios = [0, 1, 2].map(|work| large.cpu[work] / small.cpu[work]);
     let shown = ratios.map(|ratio| format!("{ratio:.1}")).join(" | ");
     let memory = large.peak_mib / small.peak_mib;
-    println!("| Ratio | {memory:.1} | {shown} | | |");
+    println!("| Ratio | {memory:.1} | {shown} | |");
     let in_all = large.cpu.iter().sum::<f64>() / small.cpu.iter().sum::<f64>();
     println!("In all, the large fleet takes {in_all:.1} times the CPU.");
-    assert!(large.peak_mib < MOST_MIB, "the peak is over {MOST_MIB} MiB");
+    for (figures, most) in [&small, &large].into_iter().zip(MOST_MIB) {
+        assert!(figures.peak_mib < most, "the peak is over {most} MiB");
+    }
     assert_eq!([small.idle_writes, large.idle_writes], [0, 0], "writes when idle");
     let growth = (SIZES[1] / SIZES[0]) as f64;
     assert!(in_all <= growth && memory <= growth, "the cost grows faster than the fleet");
@@ -99,21 +99,21 @@ impl Fleet {
     fn measure(&self) -> Figures {
         // A larger fleet takes longer to adopt, so its first jobs would be looked at more often.
         let controller = self.start_controller(None, &["--watch-interval", "0s"]);
-        self.wait_for_all();
+        self.wait_for(self.size);
         let (adopt, first_peak) = (cpu_seconds(&controller), peak_mib(&controller));
         drop(controller);
 
-        let controller = self.start_controller(None, &[]);
-        std::thread::sleep(IDLE);
+        let controller = self.start_controller(None, &["--watch-interval", "1h"]);
+        self.look_at_all(1);
         let restart = cpu_seconds(&controller);
         self.upgrade_some();
         let upgrade = cpu_seconds(&controller) - restart;
-        let peak_mib = first_peak.max(peak_mib(&controller));
+        let second_peak = peak_mib(&controller);
         drop(controller);
 
-        let (idle_writes, idle_flink_requests) = self.count_when_idle();
-        self.api.delete("");
-        Figures { peak_mib, cpu: [adopt, restart, upgrade], idle_writes, idle_flink_requests }
+        let (idle_writes, idle_peak) = self.watch_when_idle();
+        let peak_mib = first_peak.max(second_peak).max(idle_peak);
+        Figures { peak_mib, cpu: [adopt, restart, upgrade], idle_writes }
     }
 
     fn start_controller(&self, through: Option<&Proxy>, flags: &[&str]) -> Controller {
@@ -125,8 +125,8 @@ impl Fleet {
         })
     }
 
-    fn wait_for_all(&self) {
-        for job in 0..self.size {
+    fn wait_for(&self, jobs: usize) {
+        for job in 0..jobs {
             self.api.expect(&name(job), "Succeeded");
         }
     }
@@ -141,23 +141,28 @@ impl Fleet {
         let all_stopping = || (self.stand_in.stops.load(SeqCst) == UPGRADING).then_some(());
         eventually("all upgrades to be under way at once", all_stopping);
         self.stand_in.holds_stops.store(false, SeqCst);
-        self.wait_for_all();
+        self.wait_for(UPGRADING);
     }
 
-    /// From a start on, so that a write of an unchanged status would count too.
-    fn count_when_idle(&self) -> (usize, usize) {
+    /// The writes and the peak memory. From a start on, so that a write of an unchanged status would count too.
+    fn watch_when_idle(&self) -> (usize, f64) {
         let writes = Arc::new(AtomicUsize::new(0));
         let counted = writes.clone();
         let proxy = Proxy::start(self.api.url(), move |request| {
             counted.fetch_add((request.method != "GET").into(), SeqCst);
             request.forward()
         });
-        let asked = self.stand_in.requests.load(SeqCst);
-        let _controller = self.start_controller(Some(&proxy), &[]);
-        std::thread::sleep(IDLE);
-        let asked = self.stand_in.requests.load(SeqCst) - asked;
-        assert!(asked >= 2 * self.size, "the controller has not looked at every job");
-        (writes.load(SeqCst), asked)
+        let controller = self.start_controller(Some(&proxy), &[]);
+        self.look_at_all(2);
+        (writes.load(SeqCst), peak_mib(&controller))
+    }
+
+    fn look_at_all(&self, times: usize) {
+        self.stand_in.forget_looks();
+        eventually("looks at every job", || {
+            std::thread::sleep(Duration::from_millis(100));
+            (self.stand_in.jobs_with_looks(times) == self.size).then_some(())
+        });
     }
 }
 

@@ -1,5 +1,6 @@
 //! Many resources at once, on a stand-in for Flink that is held to what real Flink does.
 
+mod absent;
 mod benchmark;
 mod stand_in;
 

@@ -29,7 +29,6 @@ pub struct StandIn {
     recording: Recording,
     clusters: Mutex<BTreeMap<String, Cluster>>,
     ids: AtomicUsize,
-    pub requests: AtomicUsize,
     pub stops: AtomicUsize,
     /// While this is set, no stop completes.
     pub holds_stops: AtomicBool,
@@ -48,6 +47,8 @@ struct Job {
     finished: bool,
     restored: Option<String>,
     checkpointed: bool,
+    /// How often its checkpoints were asked for, as each look at a job does.
+    looks: usize,
     savepoints: BTreeMap<String, Savepoint>,
 }
 
@@ -69,12 +70,21 @@ impl StandIn {
         clusters.entry(cluster.to_owned()).or_default().jobs.insert(self.new_id(), job);
     }
 
+    pub fn forget_looks(&self) {
+        let mut clusters = self.clusters.lock().unwrap();
+        clusters.values_mut().flat_map(|it| it.jobs.values_mut()).for_each(|job| job.looks = 0);
+    }
+
+    pub fn jobs_with_looks(&self, least: usize) -> usize {
+        let clusters = self.clusters.lock().unwrap();
+        clusters.values().flat_map(|it| it.jobs.values()).filter(|job| job.looks >= least).count()
+    }
+
     fn new_id(&self) -> String {
         format!("{:032x}", self.ids.fetch_add(1, SeqCst))
     }
 
     pub fn answer(&self, request: &Request) -> Vec<u8> {
-        self.requests.fetch_add(1, SeqCst);
         let mut path: Vec<_> = request.path.split('/').skip(1).collect();
         let cluster = if path[0].starts_with("cluster-") { path.remove(0) } else { "" };
         let mut clusters = self.clusters.lock().unwrap();
@@ -134,7 +144,10 @@ impl StandIn {
             ("GET", ["checkpoints", "config"]) => {
                 json!({"interval": 3_600_000, "state_backend": "HashMapStateBackend"})
             }
-            ("GET", ["checkpoints"]) => job.statistics(),
+            ("GET", ["checkpoints"]) => {
+                job.looks += 1;
+                job.statistics()
+            }
             ("GET", ["savepoints", trigger]) => match job.savepoints.get(*trigger) {
                 None => return error(404, "There is no such savepoint operation."),
                 Some(savepoint) if savepoint.stops_the_job && self.holds_stops.load(SeqCst) => {

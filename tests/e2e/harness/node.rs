@@ -202,7 +202,9 @@ impl Drop for Node {
             let _ = self.kubectl(&["patch", upgrade, "--type=merge", release]);
         }
         // A namespace takes its time, and the other tests need the cores.
-        let _ = self.kubectl(&["delete", "deployments,jobs", "--all", "--wait=false"]);
+        for kinds in ["flinksessionjobs,flinkdeployments", "deployments,jobs"] {
+            let _ = self.kubectl(&["delete", kinds, "--all", "--wait=false"]);
+        }
         let namespaces = ["delete", "ns", "--wait=false", &self.name, &self.release_namespace()];
         let _ = self.kubectl(&namespaces);
         let _ = fs::remove_dir_all(&self.dir);

@@ -141,9 +141,11 @@ fn the_autoscaler_keeps_its_say(t: &Node) {
     let upgrade =
         t.apply(&with_args(&spec, counter(&["--version", "v2", "--sleep-in-main", "10"])));
     upgrade.wait_for("Checking");
-    let decision =
-        format!("--from-literal=parallelismOverrides={}:2", before["id"].as_str().unwrap());
-    must(t.kubectl(&["create", "configmap", "autoscaler-orders", &decision]));
+    let data = json!({"parallelismOverrides": format!("{}:2", before["id"].as_str().unwrap())});
+    let name = json!({"name": "autoscaler-orders"});
+    must(t.apply_manifest(
+        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": name, "data": data}),
+    ));
     let history = upgrade.wait_for("Succeeded")["history"].to_string();
     assert!(history.contains("TargetRestarted"), "the check runs again: {history}");
     assert_eq!(counting()["parallelism"], 2);

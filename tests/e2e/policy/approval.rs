@@ -78,7 +78,7 @@ fn only_a_fresh_approval_by_an_approver_releases_a_plan(t: &Scenario) {
         "must name you",
     );
     assert_denied(by_hand(ARGO, approval(&first, ARGO, &[])), "may not come from Git");
-    assert_denied(approve("approver", &["--plan", &draft]), "has given way");
+    assert_denied(approve("approver", &["--plan", &draft]), "has been replaced");
     must(by_hand("approver", approval(&draft, "approver", &[])));
     let retarget = format!(r#"-p={{"spec":{{"plan":"{first}"}}}}"#);
     let retarget =

@@ -86,7 +86,8 @@ fn the_trial_is_kept_and_offered_when_a_failed_stop_empties_the_job() {
 fn a_cancelled_job_is_not_restarted_from_an_outdated_savepoint_unasked() {
     let t = watched("outdated", "2.3");
     let (v1, _) = t.start_v1(&[]);
-    let release = spec(&t, &v1, &t.version("v2", &[]), json!({"restoreFrom": {"latest": true}}));
+    let release =
+        spec(&t, &v1, &t.version("v2", &DISCARD), json!({"restoreFrom": {"latest": true}}));
     t.apply(&release).wait_for("Succeeded");
     t.output.wait_for_more("v2");
     cancel(&newest_job(&t));

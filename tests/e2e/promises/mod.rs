@@ -21,7 +21,7 @@ use crate::harness::flink::Job;
 use crate::harness::output::Output;
 use crate::harness::upgrade::{Status, Upgrade};
 use crate::harness::wired::{Exchange, Server, Wired};
-use crate::harness::{RETAIN, Scenario, edited, eventually, must, run, savegate};
+use crate::harness::{DISCARD, RETAIN, Scenario, edited, eventually, must, run, savegate};
 
 /// A scenario whose controller looks at the job every second.
 pub fn watched(test: &str, flink_version: &'static str) -> Scenario {

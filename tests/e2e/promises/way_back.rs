@@ -39,7 +39,7 @@ fn release_and_crash(t: &Scenario, options: &[&str]) {
 #[test]
 fn a_rollback_during_a_restart_delay_keeps_the_newest_state() {
     let t = watched("restart_delay", "2.3");
-    release_and_crash(&t, &RETAIN);
+    release_and_crash(&t, &[]);
     let said = must(ask(&t.name, "rollback"));
     t.output.assert_continuous(&["v1", "v2", "v1"]);
     assert!(said.starts_with("RolledBack"), "{said}");
@@ -49,7 +49,7 @@ fn a_rollback_during_a_restart_delay_keeps_the_newest_state() {
 #[test]
 fn a_rollback_copies_a_checkpoint_that_the_cancel_deletes() {
     let t = watched("restart_delay_unretained", "1.20");
-    release_and_crash(&t, &[]);
+    release_and_crash(&t, &DISCARD);
     let checkpoint = newest_checkpoint(&t);
     must(ask(&t.name, "rollback"));
     t.output.assert_continuous(&["v1", "v2", "v1"]);

@@ -73,6 +73,7 @@ fn to_cannot_steer_the_operator() {
         (json!({"patch": {"job": {"state": "suspended"}}}), "InvalidSpec"),
         (json!({"patch": {"mode": "standalone"}}), "InvalidSpec"),
         (json!({"parallelism": 4}), "InvalidSpec"),
+        (json!({"patch": {"taskManager": {"replicas": 0}}}), "InvalidSpec"),
         (
             json!({"flinkConfiguration": {"high-availability.type": "none"}}),
             "UnsafeOperatorSetting",

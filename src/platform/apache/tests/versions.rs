@@ -5,7 +5,7 @@ use crate::api::Role;
 use crate::platform::Expected;
 
 #[test]
-fn a_start_pins_the_savepoint_under_a_precondition_and_touches_nothing_else() {
+fn a_start_pins_the_savepoint_under_a_precondition_and_adds_only_retention() {
     let resource = deployment(json!({}));
     let to =
         json!({"image": "orders:2", "flinkConfiguration": {"taskmanager.numberOfTaskSlots": 4}});
@@ -18,7 +18,11 @@ fn a_start_pins_the_savepoint_under_a_precondition_and_touches_nothing_else() {
         "savepointRedeployNonce": 1,
         "allowNonRestoredState": false,
     });
-    let configuration = json!({"taskmanager": {"numberOfTaskSlots": "4"}});
+    let configuration = json!({
+        "taskmanager": {"numberOfTaskSlots": "4"},
+        "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
+        "savegate.retains-checkpoints": "true",
+    });
     let spec = json!({"image": "orders:2", "flinkConfiguration": configuration, "job": job});
     assert_eq!(patch["spec"], spec);
 }
@@ -95,7 +99,8 @@ fn the_means_of_a_cancel_do_not_outlast_the_attempt() {
     let cancelled = started.patched(started.cancel_patch(&attempt));
     assert_eq!(cancelled.spec()["job"]["upgradeMode"], "last-state");
     let left = started.closed().with(json!({"spec": {"job": {"state": "suspended"}}}));
-    assert_eq!(cancelled.closed().spec(), left.spec());
+    assert_eq!(*cancelled.closed().spec(), left.permanent_spec());
+    assert_eq!(started.closed().spec(), started.spec(), "any change would restart the job");
     assert_eq!(cancelled.closed().closing_patch(), None);
 }
 

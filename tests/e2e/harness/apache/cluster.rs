@@ -1,6 +1,5 @@
-//! The Kubernetes objects of a FlinkDeployment. A native one gets standalone pods too, because the
-//! node's etcd is too old for the watch by which a native JobManager finds its TaskManagers. They
-//! take the jar and the savepoint as native ones do.
+//! The Kubernetes objects of a FlinkDeployment. A native one gets standalone pods too, which take
+//! the jar and the savepoint as native ones do.
 
 use serde_json::{Value, json};
 
@@ -119,8 +118,12 @@ impl Cluster<'_> {
             "high-availability.jobmanager.port": 6123,
         }));
         if job.is_object() {
+            let key = "execution.checkpointing.externalized-checkpoint-retention";
+            let retention =
+                configuration(self.spec).remove(key).unwrap_or("RETAIN_ON_CANCELLATION".into());
             add(json!({
                 "pipeline.name": name,
+                key: retention,
                 "parallelism.default": job["parallelism"],
                 "execution.shutdown-on-application-finish": false,
                 "execution.submit-failed-job-on-application-error": true,
@@ -165,8 +168,20 @@ impl Cluster<'_> {
         pod["serviceAccountName"] = self.spec["serviceAccount"].clone();
         let files = json!({"name": format!("flink-config-{}", self.name)});
         push(&mut pod["volumes"], json!({"name": "conf", "configMap": files}));
+        if component == "jobmanager" && self.is_standalone() && self.spec["job"].is_object() {
+            push(&mut pod["volumes"], json!({"name": "user-lib-dir", "emptyDir": {}}));
+            let mount = json!({"name": "user-lib-dir", "mountPath": "/opt/flink/usrlib"});
+            push(&mut pod["containers"][0]["volumeMounts"], mount);
+        }
         let main = &mut pod["containers"][0];
-        *main = edited(main, json!({"image": self.spec["image"], "args": arguments}));
+        let side = if component == "jobmanager" { "jobManager" } else { "taskManager" };
+        let size = &self.spec[side]["resource"];
+        let memory = size["memory"].as_str().unwrap().replace('m', "Mi");
+        let resources = json!({"requests": {"cpu": size["cpu"]}, "limits": {"memory": memory}});
+        *main = edited(
+            main,
+            json!({"image": self.spec["image"], "args": arguments, "resources": resources}),
+        );
         push(&mut main["volumeMounts"], json!({"name": "conf", "mountPath": "/opt/flink/conf"}));
         if component == "jobmanager" {
             let answers = json!({"path": "/config", "port": 8081});

@@ -94,7 +94,7 @@ impl Pass<'_> {
         let nonce = &job["savepointRedeployNonce"];
         let is_sized =
             !job["parallelism"].is_null() || !self.spec["taskManager"]["replicas"].is_null();
-        if job.is_object() && self.cluster().is_some() && !is_sized {
+        if job.is_object() && !is_sized {
             return Err("Job parallelism must be larger than 0".into());
         }
         if self.spec["flinkVersion"].as_str() > Some("v2_2") {

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::tunnel::Tunnel;
 use super::{Node, SHARED};
@@ -71,6 +74,15 @@ execution.checkpointing.savepoint-dir: {savepoints}
         let file = self.dir.join("upload");
         std::fs::write(&file, bytes).unwrap();
         request(key(uri), &["--upload-file", &file.to_string_lossy()]);
+    }
+
+    pub fn delete_from_s3(&self, uris: &[String]) {
+        let keys = uris.iter().map(|uri| format!("<Object><Key>{}</Key></Object>", &key(uri)[1..]));
+        let body = format!("<Delete><Quiet>true</Quiet>{}</Delete>", String::from_iter(keys));
+        let checksum = format!("x-amz-checksum-sha256: {}", BASE64.encode(Sha256::digest(&body)));
+        if !uris.is_empty() {
+            request("?delete=", &["--header", &checksum, "--data-raw", &body]);
+        }
     }
 
     /// The URIs of the first thousand objects below `path`.

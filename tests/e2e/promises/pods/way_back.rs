@@ -36,7 +36,7 @@ fn the_newest_state_is_never_given_up_unasked(t: &Node, platform: Platform) {
     let directory = t.s3_uri("flat");
     let flat =
         ["--checkpoint-dir", &directory, "--set", "execution.checkpointing.create-subdir=false"];
-    let unretained = [&FRAGILE[..], &flat].concat();
+    let unretained = [&FRAGILE[..], &DISCARD, &flat].concat();
     let (cluster, _) = Cluster::start(t, platform, &unretained);
     a_rollback_during_a_restart_delay_keeps_the_newest_state(&cluster);
     let v1 = cluster.job();

@@ -4,9 +4,12 @@ import java.util.Locale;
 import java.util.Map;
 import org.apache.flink.configuration.CheckpointingOptions;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.core.fs.Path;
 import org.apache.flink.runtime.checkpoint.CheckpointRetentionPolicy;
 import org.apache.flink.runtime.jobgraph.tasks.CheckpointCoordinatorConfiguration;
 import org.apache.flink.runtime.jobgraph.tasks.JobCheckpointingSettings;
+import org.apache.flink.runtime.state.CheckpointStorage;
+import org.apache.flink.runtime.state.storage.FileSystemCheckpointStorage;
 
 /** The settings that decide how a job gets over a failure. */
 final class Recovery {
@@ -22,6 +25,7 @@ final class Recovery {
         started.addAll(Configuration.fromMap(request.configuration));
         return Json.object(
                 "checkpointRoot", job.configuration.get(CheckpointingOptions.CHECKPOINTS_DIRECTORY),
+                "hasJobDirectory", hasJobDirectory(job),
                 "checkpointIntervalMillis", periodic ? checkpoints.getCheckpointInterval() : null,
                 "exactlyOnce", periodic && checkpoints.isExactlyOnce(),
                 "retainsCheckpoints", periodic
@@ -29,6 +33,20 @@ final class Recovery {
                 "restartStrategy", restartStrategy(job, periodic),
                 "clusterHa", isHighlyAvailable(cluster),
                 "jobHa", isHighlyAvailable(started));
+    }
+
+    private static boolean hasJobDirectory(Program.Job job) {
+        String root = job.configuration.get(CheckpointingOptions.CHECKPOINTS_DIRECTORY);
+        String kind = setting(job.configuration, "execution.checkpointing.storage", "state.checkpoint-storage");
+        String nests = setting(job.configuration, "execution.checkpointing.create-subdir", "state.checkpoints.create-subdir");
+        // In Flink 1, the code can set a storage, or a backend that is one, which outranks the configuration.
+        Object storage = Classes.field(job.streamGraph, "checkpointStorage");
+        return root != null
+                && (kind == null || kind.equals("filesystem"))
+                && !"false".equals(nests)
+                && !(Classes.field(job.streamGraph, "stateBackend") instanceof CheckpointStorage)
+                && (storage == null || storage instanceof FileSystemCheckpointStorage
+                        && new Path(root).equals(((FileSystemCheckpointStorage) storage).getCheckpointPath()));
     }
 
     private static boolean isHighlyAvailable(Configuration configuration) {
