@@ -34,7 +34,7 @@ final class ChildJvm {
     private static final long BEYOND_HEAP = 192 * MIB;
     /** With less than this left, the child is ended before the kernel picks a victim. */
     private static final long LAST_RESERVE = 32 * MIB;
-    private static final long POLL_MILLIS = 100;
+    private static final long POLL_MILLIS = 20;
     /** The child watches the deadline itself, and can say where the time went. */
     private static final long GRACE_MILLIS = 2000;
 
@@ -81,10 +81,11 @@ final class ChildJvm {
             builder.environment().keySet()
                     .removeAll(Arrays.asList("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"));
             builder.environment().putAll(environment);
-            int status = await(builder.start(), deadline);
             Path report = directory.resolve(Probe.REPORT);
+            Process child = builder.start();
+            await(child, report, deadline);
             if (!Files.exists(report)) {
-                throw Failure.unavailable("the probe's JVM ended with status " + status
+                throw Failure.unavailable("the probe's JVM ended with status " + child.exitValue()
                         + " and no report" + beginning(log));
             }
             return new String(Files.readAllBytes(report), StandardCharsets.US_ASCII);
@@ -93,10 +94,11 @@ final class ChildJvm {
         }
     }
 
-    private int await(Process child, Deadline deadline) throws Failure, InterruptedException {
+    /** Not for the exit: a JVM that halts waits 0.3 s for any thread that is in a system call. */
+    private void await(Process child, Path report, Deadline deadline) throws Failure, InterruptedException {
         Deadline last = new Deadline(deadline.millisLeft() + GRACE_MILLIS);
         try {
-            while (!child.waitFor(POLL_MILLIS, TimeUnit.MILLISECONDS)) {
+            while (!child.waitFor(POLL_MILLIS, TimeUnit.MILLISECONDS) && !Files.exists(report)) {
                 if (last.hasPassed()) {
                     throw Failure.unavailable(
                             "the probe did not finish within " + request.timeoutMillis / 1000 + " s");
@@ -105,7 +107,6 @@ final class ChildJvm {
                     throw Failure.unavailable("the probe was stopped, as memory was about to run out");
                 }
             }
-            return child.exitValue();
         } finally {
             if (child.isAlive()) {
                 Processes.kill(child);
