@@ -2,16 +2,19 @@
 //!
 //! The stored attempts are the truth. This is their index, rebuilt before any attempt may begin.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use super::lock;
 use crate::api::Attempt;
 use crate::upgrade::Resource;
 
-/// For each resource, the names by which the job of its attempt is known.
 #[derive(Default)]
-pub struct Claims(Mutex<HashMap<String, Vec<String>>>);
+pub struct Claims {
+    /// The names by which each attempt's job is known. Idle resources are left out, as this is searched.
+    held: Mutex<HashMap<String, Vec<String>>>,
+    resources: Mutex<HashSet<String>>,
+}
 
 /// One cluster can be reached under several addresses, so a session job is known by its IDs too.
 pub fn names(
@@ -30,13 +33,17 @@ fn held_by(attempt: &Attempt) -> Vec<String> {
 
 impl Claims {
     pub fn note(&self, resource: &Resource) {
-        let held = resource.status.attempt.as_ref().map(held_by).unwrap_or_default();
-        lock(&self.0).insert(resource.key(), held);
+        let key = resource.key();
+        match &resource.status.attempt {
+            Some(attempt) => lock(&self.held).insert(key.clone(), held_by(attempt)),
+            None => lock(&self.held).remove(&key),
+        };
+        lock(&self.resources).insert(key);
     }
 
     /// Takes the job until the resource is next noted, or tells who has it.
     pub fn take(&self, resource: &Resource, names: Vec<String>) -> Option<String> {
-        let (key, mut all) = (resource.key(), lock(&self.0));
+        let (key, mut all) = (resource.key(), lock(&self.held));
         let clashes = |held: &[String]| held.iter().any(|name| names.contains(name));
         let holder = all.iter().find(|(other, held)| clashes(held) && **other != key);
         let holder = holder.map(|(other, _)| other.clone());
@@ -48,14 +55,15 @@ impl Claims {
 
     /// Whether an attempt is at work on the job.
     pub fn is_held(&self, job_id: &str) -> bool {
-        lock(&self.0).values().flatten().any(|name| name == job_id)
+        lock(&self.held).values().flatten().any(|name| name == job_id)
     }
 
     pub fn resources(&self) -> Vec<String> {
-        lock(&self.0).keys().cloned().collect()
+        lock(&self.resources).iter().cloned().collect()
     }
 
     pub fn forget(&self, key: &str) {
-        lock(&self.0).remove(key);
+        lock(&self.held).remove(key);
+        lock(&self.resources).remove(key);
     }
 }

@@ -21,6 +21,7 @@ mod server;
 mod store;
 mod strays;
 mod tenants;
+mod turns;
 mod watch;
 mod watched;
 mod work;
@@ -47,7 +48,6 @@ use crate::upgrade::{Queue, Resource, resource_id};
 /// Above the time for which a watch stays open, and so only a guard against dead connections.
 const READ_DEADLINE: Duration = Duration::from_secs(330);
 const FORGET_INTERVAL: Duration = Duration::from_secs(5);
-const MOST_READS: usize = 16;
 const MOST_LOOKS: usize = 32;
 const CONNECT_RETRY: Duration = Duration::from_secs(3);
 
@@ -87,8 +87,7 @@ struct Context {
     platforms: Platforms,
     owners: Arc<Owners>,
     identity: tenants::Identity,
-    /// At a start every resource is due at once, and each read needs a connection of its own.
-    reads: tokio::sync::Semaphore,
+    turns: turns::Turns,
     claims: claims::Claims,
     queue: Mutex<Queue>,
     tasks: work::Tasks,
@@ -99,7 +98,7 @@ struct Context {
     watches: watch::Watches,
     absent: absent::AbsentJobs,
     watch_interval: Duration,
-    /// All jobs are due for a look at once too.
+    /// At a start, all jobs are due for a look at once.
     looks: tokio::sync::Semaphore,
     outbox: Option<Outbox>,
     schedule: reconcile::Schedule,
@@ -120,7 +119,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
         platforms: Platforms::new(client.clone(), options.storage),
         owners: Arc::default(),
         identity: tenants::Identity::new(options.own_secrets),
-        reads: tokio::sync::Semaphore::new(MOST_READS),
+        turns: turns::Turns::default(),
         claims: claims::Claims::default(),
         queue: Mutex::new(Queue::new(options.most_concurrent)),
         tasks: work::Tasks::default(),

@@ -82,7 +82,10 @@ pub async fn reconcile(watched: Arc<Watched>, context: Arc<Context>) -> Result<A
     let is_running = lock(&context.queue).is_running(&key);
     let turn = match is_running {
         true => None,
-        false => context.reads.acquire().await.ok(),
+        false => match context.turns.take().await {
+            Ok(turn) => Some(turn),
+            Err(wait) => return Ok(Action::requeue(wait)),
+        },
     };
     // Boxed, so that the passes that wait for their turn take little memory.
     Ok(match Box::pin(pass(&context, &namespace, &name, turn)).await? {

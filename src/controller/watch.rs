@@ -96,22 +96,22 @@ pub async fn look(
     idle: bool,
 ) -> (Option<Status>, Option<Duration>) {
     let (Ok(spec), key) = (&resource.spec, resource.key()) else { return (None, None) };
-    if !idle && !context.watches.is_due(&key) {
+    let is_watching = upgrade::is_watching(&resource.status);
+    let interval = if is_watching { RELEASE_POLL } else { context.watch_interval };
+    let is_followed = resource.status.job.as_ref().is_some_and(|job| job.target == spec.target);
+    let watch = resource.status.watch.as_ref().filter(|_| !interval.is_zero() && is_followed);
+    let about = watch.map(|watch| (watch.job_id.clone(), watch.since.0));
+    let is_known = lock(&context.watches.0).get(&key).is_some_and(|notes| notes.about == about);
+    if !idle && is_known && !context.watches.is_due(&key) {
         return (None, None);
     }
     let Ok(_turn) = context.looks.try_acquire() else { return (None, Some(BUSY_POLL)) };
     let mut notes = lock(&context.watches.0).remove(&key).unwrap_or_default();
-    let watch = resource.status.watch.as_ref();
-    let about = watch.map(|watch| (watch.job_id.clone(), watch.since.0));
-    if notes.about != about {
+    if !is_known {
         notes = Notes { about, next_sweep: notes.next_sweep, ..Notes::default() };
     }
-    let is_watching = upgrade::is_watching(&resource.status);
-    let (interval, mut status) =
-        (if is_watching { RELEASE_POLL } else { context.watch_interval }, None);
     notes.quiet = None;
-    let is_followed = resource.status.job.as_ref().is_some_and(|job| job.target == spec.target);
-    let watch = watch.filter(|_| !interval.is_zero() && is_followed);
+    let mut status = None;
     if let Some(watch) = watch.filter(|watch| !context.claims.is_held(&watch.job_id)) {
         status = Some(Box::pin(examine(context, resource, spec, watch, &mut notes)).await);
     }
@@ -136,7 +136,7 @@ pub async fn look(
         }
         _ => interval,
     };
-    notes.next_look = Some(Instant::now() + wait.min(SLOW_AFTER));
+    notes.next_look = Some(Instant::now() + wait);
     notes.quiet.take_if(|_| !idle || is_watching);
     lock(&context.watches.0).insert(key, notes);
     (status, Some(wait))
