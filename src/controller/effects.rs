@@ -158,16 +158,16 @@ async fn act(
         Effect::StartTaskManagers => platform.await?.start_task_managers(attempt, start()?).await?,
         Effect::HandOver => platform.await?.hand_over(attempt, savepoint()?).await?,
         Effect::Checkpoint { trigger_id } => {
-            platform.await?.flink()?.checkpoint(started, trigger_id).await?
+            let flink = platform.await?.flink()?.clone();
+            flink.checkpoint(started, trigger_id).await?;
+            flink.discard_result(started, "checkpoints", trigger_id).await;
         }
         // Native, because nothing is known here about what a canonical one would do to this job.
         Effect::Savepoint { trigger_id } => {
             let (directory, format) = (attempt.confirm_directory(), SavepointFormat::Native);
-            platform
-                .await?
-                .flink()?
-                .savepoint(started, trigger_id, &directory, format, Then::RunOn)
-                .await?;
+            let flink = platform.await?.flink()?.clone();
+            flink.savepoint(started, trigger_id, &directory, format, Then::RunOn).await?;
+            flink.discard_result(started, "savepoints", trigger_id).await;
         }
         Effect::Cancel { job_id } => platform.await?.cancel(attempt, job_id).await?,
         Effect::CleanUp => {

@@ -1,6 +1,8 @@
 //! Savepoints, stops and checkpoints. Flink carries out each trigger ID once, however often it
 //! is sent.
 
+use std::time::Duration;
+
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -10,6 +12,9 @@ use super::text::root_cause;
 use super::{Error, Flink};
 use crate::api::SavepointFormat;
 use crate::upgrade::{Operation, Trigger};
+
+const RESULT_POLL: Duration = Duration::from_millis(100);
+const RESULT_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize)]
 struct Progress {
@@ -87,6 +92,18 @@ impl Flink {
             }
             Some(_) => Operation::InProgress,
         })
+    }
+
+    /// For a trigger of `checkpoints` or `savepoints` whose result is not needed. Unread, it would
+    /// hold the JobManager's exit up, and with that the next start.
+    pub async fn discard_result(&self, job: &str, what: &str, trigger_id: &str) {
+        let path = ["jobs", job, what, trigger_id];
+        let read = async {
+            while let Ok(Some(Progress { operation: None })) = self.find(&path).await {
+                tokio::time::sleep(RESULT_POLL).await;
+            }
+        };
+        let _ = tokio::time::timeout(RESULT_WAIT, read).await;
     }
 
     async fn trigger(&self, job: &str, what: &str, body: &Value) -> Result<(), Error> {

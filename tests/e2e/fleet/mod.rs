@@ -116,6 +116,8 @@ fn the_stand_in_behaves_like_real_flink() {
     let (copy, _) =
         converse(&w, "other-savepoints", move |exchange| stand_in.answer(exchange.request));
 
+    let results = &real.shapes["GET /jobs/:id/checkpoints/:id"][&200];
+    assert!(results.contains(".operation: object"), "an unread result holds a JobManager up");
     assert_eq!(copy.changes, real.changes);
     assert_eq!(Vec::from_iter(copy.shapes.keys()), Vec::from_iter(real.shapes.keys()));
     for (kind, replies) in &copy.shapes {

@@ -148,6 +148,9 @@ impl StandIn {
                 job.looks += 1;
                 job.statistics()
             }
+            ("GET", ["checkpoints", _]) if job.checkpointed => {
+                json!({"status": {"id": "COMPLETED"}, "operation": {"checkpointId": 2}})
+            }
             ("GET", ["savepoints", trigger]) => match job.savepoints.get(*trigger) {
                 None => return error(404, "There is no such savepoint operation."),
                 Some(savepoint) if savepoint.stops_the_job && self.holds_stops.load(SeqCst) => {

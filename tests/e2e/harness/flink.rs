@@ -219,8 +219,14 @@ impl Job {
             || eventually("the statistics", || self.flink.request("GET", &path, None).ok());
         let newest = || statistics()["latest"]["completed"]["id"].as_i64();
         let before = newest();
-        must(self.flink.request("POST", &path, Some(&json!({}))));
+        let trigger = must(self.flink.request("POST", &path, Some(&json!({}))));
         eventually("the checkpoint", || (newest() > before).then_some(()));
+        // A result that nobody has read holds the JobManager's exit up for five seconds.
+        let result = format!("{path}/{}", trigger["request-id"].as_str().unwrap());
+        eventually("the trigger's result", || {
+            let answer = self.flink.request("GET", &result, None);
+            (!answer.is_ok_and(|it| it["status"]["id"] == "IN_PROGRESS")).then_some(())
+        });
     }
 
     /// Stops the job, and gives the path of its savepoint.
