@@ -73,9 +73,17 @@ impl Case {
         u64::from_be_bytes(Sha256::digest(format!("{seed} {self}"))[..8].try_into().unwrap())
     }
 
-    /// By its name alone, like its slice, so that a failure can be had again.
-    fn flink(&self) -> &'static str {
-        FLINKS[self.hash("flink") as usize % FLINKS.len()]
+    /// By its name, like its slice, so that a failure can be had again. A move on Flink 2 sends
+    /// requests that one on Flink 1 does not.
+    fn flink(&self, clean: &[CleanRun]) -> &'static str {
+        let sends_it = |run: &&CleanRun| {
+            run.story == self.story
+                && (run.points.contains(&self.point) || self.point.depends_on_timing())
+        };
+        let runs = Vec::from_iter(clean.iter().filter(sends_it));
+        let flinks =
+            Vec::from_iter(FLINKS.iter().filter(|it| runs.iter().any(|r| r.flink == **it)));
+        flinks[self.hash("flink") as usize % flinks.len()]
     }
 }
 
@@ -98,13 +106,14 @@ fn any_fault_gives_the_same_ending() {
     choose(&mut cases, choice.as_deref().unwrap_or("seed=0"));
     assert!(!cases.is_empty(), "SWEEP names none of the {total} cases");
 
-    let queues =
-        FLINKS.map(|flink| (flink, Mutex::new(cases.iter().filter(move |c| c.flink() == flink))));
+    let clean = &clean;
+    let queues = FLINKS
+        .map(|flink| (flink, Mutex::new(cases.iter().filter(move |c| c.flink(clean) == flink))));
     let lanes = queues.iter().flat_map(|queue| [queue; LANES_PER_FLINK]);
     let results = in_parallel(lanes, |(flink, queue)| {
         let mut lane = None;
         let taken = std::iter::from_fn(|| queue.lock().unwrap().next());
-        taken.map(|case| run(lane.get_or_insert_with(|| Lane::new(flink)), case, &clean)).collect()
+        taken.map(|case| run(lane.get_or_insert_with(|| Lane::new(flink)), case, clean)).collect()
     });
     let results: Vec<Result<bool, String>> = results.into_iter().flat_map(Vec::into_iter).collect();
     let faulty: Vec<_> = results.iter().filter_map(|result| result.clone().err()).collect();
@@ -167,7 +176,7 @@ fn choose(cases: &mut Vec<Case>, choice: &str) {
 
 /// Whether the fault was injected, or how the ending differed.
 fn run(lane: &mut Lane, case: &Case, clean: &[CleanRun]) -> Result<bool, String> {
-    let flink = case.flink();
+    let flink = case.flink(clean);
     let clean = clean.iter().find(|run| run.flink == flink && run.story == case.story).unwrap();
     for _ in 0..TRIES {
         // A thread of that name, so that a panic tells which case it was.
