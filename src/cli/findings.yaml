@@ -472,7 +472,7 @@
       fix: "Put that version in `to`, without the topic. Or accept it."
     - code: TransactionTimeout
       severity: Error or Warning
-      cause: "`transaction.timeout.ms` is below the expected downtime, or only below `confirm.timeout`."
+      cause: "`transaction.timeout.ms` is below the expected downtime, counted as at least 10 s on a session cluster and 60 s in pods. A warning if it is only below `confirm.timeout`."
       example: "The sink has a timeout of 5 s, and the job will be down for a minute."
       fix: "Raise it. A version that does so gets only the warning. Or accept it, which holds until you remove the entry."
     - code: TransactionAborted

@@ -59,7 +59,7 @@ pub struct ExternalState {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
     /// The job runs on past this trial savepoint.
-    BeforeStop { expected_downtime: Period, longest_downtime: Period },
+    BeforeStop { likely_downtime: Period, longest_downtime: Period },
     /// The job is down or failing, and not on our account.
     BeforeRestore,
     /// We have stopped it. To leave it down would bring no lost record back.
@@ -316,7 +316,7 @@ fn transactions(case: &DataCase) -> Vec<Finding> {
 }
 
 fn transaction_timeouts(case: &DataCase) -> Vec<Finding> {
-    let Moment::BeforeStop { expected_downtime, longest_downtime } = case.moment else {
+    let Moment::BeforeStop { likely_downtime, longest_downtime } = case.moment else {
         return Vec::new();
     };
     let running = case.old.or(case.new).into_iter().flat_map(operators);
@@ -324,8 +324,8 @@ fn transaction_timeouts(case: &DataCase) -> Vec<Finding> {
     let shortest = sinks.filter_map(|sink| sink.transaction_timeout_millis).min();
     let finding = |timeout: Period| {
         let (severity, downtime) = match () {
-            () if timeout < expected_downtime => {
-                (Severity::Error, format!("is expected to be down for {expected_downtime}"))
+            () if timeout < likely_downtime => {
+                (Severity::Error, format!("may well be down for {likely_downtime}"))
             }
             () if timeout < longest_downtime => {
                 (Severity::Warning, format!("may be down for up to {longest_downtime}"))

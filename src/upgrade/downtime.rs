@@ -10,8 +10,13 @@ const IN_PODS: Period = Period::seconds(60);
 /// Of each kind of cutover.
 const REMEMBERED: usize = 3;
 
-pub fn usual(attempt: &Attempt) -> Period {
+fn usual(attempt: &Attempt) -> Period {
     if attempt.can().shares_cluster { ON_A_SESSION } else { IN_PODS }
+}
+
+/// Where a longer downtime loses data. A few quick upgrades are no promise for the next.
+pub fn to_allow_for(attempt: &Attempt) -> Period {
+    attempt.expected_downtime.map_or(usual(attempt), |expected| expected.max(usual(attempt)))
 }
 
 /// With nothing assumed, and as people are told it.

@@ -28,8 +28,8 @@ fn judged(
 }
 
 fn before_stop() -> Moment {
-    let (expected_downtime, longest_downtime) = (Period::seconds(10), Period::seconds(600));
-    Moment::BeforeStop { expected_downtime, longest_downtime }
+    let (likely_downtime, longest_downtime) = (Period::seconds(10), Period::seconds(600));
+    Moment::BeforeStop { likely_downtime, longest_downtime }
 }
 
 #[test]

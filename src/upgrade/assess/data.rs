@@ -60,7 +60,7 @@ pub fn judge_offline(case: &Case, connectors: &Connectors) -> Vec<Finding> {
         external_state: &ExternalState::default(),
         jobs: &[],
         moment: Moment::BeforeStop {
-            expected_downtime: downtime::ON_A_SESSION,
+            likely_downtime: downtime::ON_A_SESSION,
             longest_downtime: Confirm::default().timeout,
         },
     });
@@ -81,7 +81,7 @@ pub fn moment(attempt: &Attempt) -> Moment {
         return Moment::BeforeRestore;
     }
     Moment::BeforeStop {
-        expected_downtime: attempt.expected_downtime.unwrap_or(downtime::usual(attempt)),
+        likely_downtime: downtime::to_allow_for(attempt),
         longest_downtime: attempt.inputs.confirm.timeout,
     }
 }

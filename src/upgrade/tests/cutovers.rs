@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::api::{Cutover, Downtime, RETENTION};
+use crate::gate::Moment;
 
 fn cutting_over() -> Story {
     let mut story = Story::new(json!({"cutover": "Checkpoint"}));
@@ -75,4 +76,16 @@ fn the_downtime_is_expected_from_the_last_ones_and_the_growth_of_the_state() {
     assert_eq!(expect(&past, 100), [3, 3]);
     assert_eq!(expect(&past, 200), [7, 7]);
     assert_eq!(expect(&[(Cutover::Savepoint, 30)], 100), [8, 18]);
+}
+
+#[test]
+fn quick_upgrades_do_not_excuse_a_short_transaction_timeout() {
+    let allowed_for = |expected: Option<i64>| {
+        let expected_downtime = expected.map(Period::seconds);
+        let attempt =
+            Attempt { step: Step::Gate, expected_downtime, ..cutting_over().attempt().clone() };
+        let Moment::BeforeStop { likely_downtime, .. } = moment(&attempt) else { panic!() };
+        likely_downtime.0.as_secs()
+    };
+    assert_eq!([None, Some(2), Some(90)].map(allowed_for), [10, 10, 90]);
 }
