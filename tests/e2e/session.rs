@@ -114,12 +114,16 @@ fn without_checkpoints_a_savepoint_confirms(t: &Scenario) {
 on_flink!(two_resources_take_turns, flink_2_3 = "2.3");
 fn two_resources_take_turns(t: &Scenario) {
     let (v1, _) = t.start_v1(&[]);
-    let first = must(t.try_apply("first", &t.spec(&v1, &t.version("v2", &[]))));
+    let hold = t.dir.join("hold");
+    std::fs::write(&hold, "").unwrap();
+    let held = t.version("v2", &["--hold-main-if", hold.to_str().unwrap()]);
+    let first = must(t.try_apply("first", &t.spec(&v1, &held)));
     first.wait_until("the attempt to begin", |status| status["attempt"].is_object());
     // The first resource will tell the second what to roll back to.
     let spec = edited(&t.spec(&v1, &t.version("v3", &[])), json!({"from": null}));
     let second = must(t.try_apply("second", &spec));
     assert_eq!(second.wait_for("Pending").condition("Ready")["reason"], "JobBusy");
+    std::fs::remove_file(hold).unwrap();
     first.wait_for("Succeeded");
     second.wait_for("Succeeded");
     t.output.assert_continuous(&["v1", "v2", "v3"]);

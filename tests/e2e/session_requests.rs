@@ -95,9 +95,13 @@ fn a_savepoint_on_request_has_the_timers_on_the_heap(t: &Scenario) {
 on_flink!(abort_before_and_after_the_stop, flink_2_3 = "2.3");
 fn abort_before_and_after_the_stop(t: &Scenario) {
     let (v1, old) = t.start_v1(&[]);
-    let upgrade = t.apply(&t.spec(&v1, &t.version("v2", &["--sleep-in-main", "2"])));
+    let hold = t.dir.join("hold");
+    std::fs::write(&hold, "").unwrap();
+    let held = t.version("v2", &["--hold-main-if", hold.to_str().unwrap()]);
+    let upgrade = t.apply(&t.spec(&v1, &held));
     upgrade.wait_for("Checking");
     assert!(must(ask(t, "abort")).starts_with("Refused"));
+    std::fs::remove_file(hold).unwrap();
     old.assert_never_interrupted();
 
     let v2 = t.version("v2", &crate::harness::wired::QUIET);
