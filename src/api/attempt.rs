@@ -114,9 +114,10 @@ pub struct Attempt {
     pub checkpoint_root: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint_interval: Option<Period>,
-    /// Whether its newest checkpoint is certain to stay there, under its job ID, however it fails.
+    /// Whether it may run before its JobManager has answered. Its newest checkpoint is then certain
+    /// to stay there, under its job ID, however it fails.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub leaves_checkpoints: bool,
+    pub starts_unheard: bool,
     /// How the job that was found takes its checkpoints.
     #[serde(default, skip_serializing_if = "is_default")]
     pub found_checkpoints: FoundCheckpoints,

@@ -85,6 +85,9 @@ pub struct RecoverySettings {
     /// Whether the cluster is highly available as it is, and with this version's configuration.
     pub cluster_ha: bool,
     pub job_ha: bool,
+    /// The settings that say where and how its JobManager answers. Only for comparing.
+    #[serde(default)]
+    pub rest_listener: String,
 }
 
 /// What is known of a Kafka source or sink.

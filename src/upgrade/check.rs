@@ -225,7 +225,7 @@ fn assessed(mut t: Transition, assessment: Assessment) -> Decision {
     moves::note_plan(&mut t, assessment.moves.clone());
     (t.attempt.cancels, t.attempt.cutover) = (assessment.cancels, assessment.cutover);
     t.attempt.expected_downtime = assessment.expected_downtime;
-    t.attempt.leaves_checkpoints = assessment.leaves_checkpoints;
+    t.attempt.starts_unheard = assessment.starts_unheard;
     steps::end_by(assessment.cutover, &mut t.attempt.next);
     if t.attempt.purpose != Purpose::Revert {
         t.attempt.undo = *assessment.undo.clone();

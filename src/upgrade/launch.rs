@@ -74,7 +74,7 @@ pub fn launch(
         cancels: false,
         checkpoint_root: None,
         checkpoint_interval: None,
-        leaves_checkpoints: false,
+        starts_unheard: false,
         aborted: false,
         down_since: None,
         cutover: Cutover::Savepoint,

@@ -380,7 +380,7 @@ pub struct Assessment {
     /// Of the version that runs.
     pub old_checkpoint_root: Option<String>,
     pub checkpoint_interval: Option<Period>,
-    pub leaves_checkpoints: bool,
+    pub starts_unheard: bool,
     /// What the policies say, at the check that decides on the stop.
     pub plan: Option<Box<(Plan, Clearance)>>,
 }

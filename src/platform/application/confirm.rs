@@ -71,8 +71,7 @@ pub async fn observe(app: &Application, attempt: &Attempt) -> Result<JobView, Fa
             JobView { silent, ..troubled(fault.finding.message) }
         }
     };
-    let is_starting = view.name.is_some() && view.state.is_active() && !view.all_tasks_running;
-    if is_starting && !attempt.uses_standby() {
+    if view.name.is_some() && view.state.is_active() && !attempt.uses_standby() {
         let mut jobs = app.flink.jobs().await?;
         jobs.retain(|job| job.state().is_active());
         if let Some(other) = jobs.iter().find(|job| job.id != attempt.job_id()) {
@@ -169,6 +168,14 @@ async fn may_start_workers_at_once(
     if attempt.uses_standby() || workloads.task_manager.was_started_for(attempt.job_id()) {
         return Ok(false);
     }
+    // Other labels, ports or mounts could keep its answers from us.
+    let (workload, renderer) =
+        (&workloads.job_manager, Side::JobManager.renderer(&attempt.cluster));
+    if renderer.without_code(&workload.previous(attempt))?
+        != renderer.without_code(&workload.shape())?
+    {
+        return Ok(false);
+    }
     // The pod must be known, or its start would count as a restart.
     let job_managers = Pods::of(app, &workloads.job_manager, attempt).await?;
     let is_new = !job_managers.pods.is_empty() && job_managers.crashes() == 0;
@@ -180,7 +187,7 @@ async fn may_start_workers_at_once(
 async fn has_no_checkpoint(app: &Application, attempt: &Attempt) -> bool {
     let list = async {
         let root = attempt.checkpoint_root.as_deref();
-        let root = root.filter(|_| attempt.leaves_checkpoints && attempt.role == Role::New)?;
+        let root = root.filter(|_| attempt.starts_unheard && attempt.role == Role::New)?;
         let directory = Location::parse(root).ok()?.join(attempt.job_id());
         directory.shares_bucket_with(&Location::parse(&attempt.directory).ok()?).then_some(())?;
         app.platforms.storage.find_snapshots(&directory).await.ok()

@@ -148,6 +148,17 @@ impl Renderer {
         })
     }
 
+    /// Without the image and the command line of Flink's container.
+    pub fn without_code(self, shape: &Shape) -> Result<Shape, Fault> {
+        let mut bare = shape.clone();
+        if let Some(container) = self.line(shape)?.container_in(&mut bare.template) {
+            for field in ["image", "command", "args"] {
+                container[field] = Value::Null;
+            }
+        }
+        Ok(bare)
+    }
+
     /// Whether its command line names a snapshot to start from.
     pub fn restores(self, shape: &Shape) -> bool {
         self.line(shape).is_ok_and(|line| {

@@ -2,10 +2,10 @@
 
 use super::Examined;
 use crate::api::{
-    Attempt, Cutover, Finding, Line, MoveStatus, Period, Purpose, SavepointFormat, Stage, Status,
-    Step,
+    Attempt, Cutover, Finding, Line, MoveStatus, Period, Purpose, Run, SavepointFormat, Stage,
+    Status, Step,
 };
-use crate::gate::{self, Backend, Case, Change, Format, Moved, Release, Report};
+use crate::gate::{self, Backend, Case, Change, Format, Moved, RecoverySettings, Release, Report};
 use crate::savepoint::{Snapshot, SnapshotKind};
 use crate::upgrade::{Assessment, Code, moves, revert, writer};
 
@@ -121,8 +121,8 @@ fn judge_version(attempt: &Attempt, status: &Status, seen: &Examined, assessment
     assessment.images.clone_from(&job.images);
     assessment.checkpoint_root.clone_from(&job.recovery.checkpoint_root);
     assessment.checkpoint_interval = job.recovery.checkpoint_interval_millis.map(Period::millis);
-    assessment.leaves_checkpoints =
-        job.recovery.retains_checkpoints && job.recovery.has_job_directory;
+    assessment.starts_unheard =
+        run.zip(old).is_some_and(|(run, old)| may_start_unheard(run, &old.recovery, &job.recovery));
     if !attempt.inputs.to.suits(&job.flink_version) {
         let message = format!(
             "to.flinkVersion does not match Flink {}, which would run the job.",
@@ -139,4 +139,48 @@ fn backend(attempt: &Attempt) -> Backend {
         .into_iter()
         .find_map(|(part, backend)| name.contains(part).then_some(backend))
         .unwrap_or(Backend::Other)
+}
+/// Such a job can commit before Savegate hears from it. So it must answer where the running one
+/// does, and keep its checkpoints where that one's were seen, or their absence would prove nothing.
+fn may_start_unheard(run: &Run, old: &RecoverySettings, new: &RecoverySettings) -> bool {
+    let seen = run.checkpoint_directory.as_ref().filter(|_| run.checkpoint_id.is_some());
+    let named = Run::next_checkpoint_directory(None, new.checkpoint_root.as_deref(), &run.job_id);
+    new.retains_checkpoints
+        && new.has_job_directory
+        && new.rest_listener == old.rest_listener
+        && seen.is_some_and(|seen| Some(seen) == named.as_ref())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Origin;
+
+    #[test]
+    fn a_job_starts_unheard_only_where_its_predecessor_was_seen_to_checkpoint_and_answer() {
+        let old = RecoverySettings {
+            retains_checkpoints: true,
+            has_job_directory: true,
+            checkpoint_root: Some("s3://state/checkpoints/".into()),
+            ..RecoverySettings::default()
+        };
+        let mut run = Run::new("job", Stage::Confirmed, Origin::Empty, Default::default());
+        run.checkpoint_directory = Some("s3://state/checkpoints/job".into());
+        assert!(!may_start_unheard(&run, &old, &old), "the directory is only a guess");
+        run.checkpoint_id = Some(3);
+        assert!(may_start_unheard(&run, &old, &old));
+
+        let under =
+            |root: &str| RecoverySettings { checkpoint_root: Some(root.into()), ..old.clone() };
+        for root in ["s3://state/checkpoints/_entropy_", "s3://state/checkpoints-1800000000"] {
+            assert!(!may_start_unheard(&run, &under(root), &under(root)), "{root}");
+        }
+        for new in [
+            RecoverySettings { rest_listener: "9091".into(), ..old.clone() },
+            RecoverySettings { retains_checkpoints: false, ..old.clone() },
+            RecoverySettings { has_job_directory: false, ..old.clone() },
+        ] {
+            assert!(!may_start_unheard(&run, &old, &new), "{new:?}");
+        }
+    }
 }

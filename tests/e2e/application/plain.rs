@@ -153,6 +153,18 @@ fn an_upgrade_outlives_the_controller_and_a_crash_loop_is_rolled_back(t: &Node) 
     assert_eq!(t.list_s3("savepoints/"), savepoints);
 }
 
+on_node!(a_release_that_cannot_be_reached_commits_nothing, matrix());
+fn a_release_that_cannot_be_reached_commits_nothing(t: &Node) {
+    let old = Manifests::new(t).start(t);
+    t.output.wait_for_more("v1");
+    let to =
+        json!({"image": "localhost/flink:2.3-v2", "flinkConfiguration": {"rest.port": "9091"}});
+    let changes = json!({"standby": "Disabled", "confirm": {"timeout": "75s"}});
+    let status = t.apply(&edited(&spec(to), changes)).wait_for("RolledBack");
+    assert_ne!(status["jobId"], old.id);
+    t.output.assert_continuous(&["v1"]);
+}
+
 on_node!(an_old_version_that_ran_again_is_stopped_and_no_success, matrix());
 fn an_old_version_that_ran_again_is_stopped_and_no_success(t: &Node) {
     let mut manifests = Manifests::new(t);

@@ -1,7 +1,10 @@
 package dev.savegate.probe;
 
+import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.stream.Collectors;
 import org.apache.flink.configuration.CheckpointingOptions;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.core.fs.Path;
@@ -13,6 +16,10 @@ import org.apache.flink.runtime.state.storage.FileSystemCheckpointStorage;
 
 /** The settings that decide how a job gets over a failure. */
 final class Recovery {
+    private static final List<String> REST_LISTENER = Arrays.asList(
+            "rest.port", "rest.bind-port", "rest.bind-address",
+            "security.ssl.enabled", "security.ssl.rest.enabled", "security.ssl.rest.authentication-enabled");
+
     private Recovery() {}
 
     static Map<String, Object> of(Program.Job job, Configuration cluster, Request request) {
@@ -32,7 +39,8 @@ final class Recovery {
                         && checkpoints.getCheckpointRetentionPolicy() == CheckpointRetentionPolicy.RETAIN_ON_CANCELLATION,
                 "restartStrategy", restartStrategy(job, periodic),
                 "clusterHa", isHighlyAvailable(cluster),
-                "jobHa", isHighlyAvailable(started));
+                "jobHa", isHighlyAvailable(started),
+                "restListener", REST_LISTENER.stream().map(started.toMap()::get).collect(Collectors.joining(" ")));
     }
 
     private static boolean hasJobDirectory(Program.Job job) {
