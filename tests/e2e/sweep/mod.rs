@@ -3,7 +3,7 @@
 //! `SWEEP` chooses the cases: `all`, a slice such as `2/4`, `seed=7`, or parts of their names, with commas.
 //!
 //! A case has one fault, and runs on one of the two Flink versions. A status write that depends on
-//! Flink's cache is skipped if three attempts in a row do not send it.
+//! timing is skipped if three attempts in a row do not send it.
 
 mod lane;
 mod points;

@@ -15,9 +15,12 @@ pub struct Point {
 }
 
 impl Point {
-    /// How many status writes a step takes depends on what Flink's cache shows when.
+    /// How many status writes a step takes depends on what Flink's cache shows when. While the job
+    /// is down, some steps are stored only if their answer is slow.
     pub fn depends_on_timing(&self) -> bool {
-        self.what.starts_with("status") && self.nth > 1
+        let is_passed_over = |word| ["FindLatest", "Verify", "ExtendLine"].contains(&word);
+        self.what.starts_with("status")
+            && (self.nth > 1 || self.what.split(' ').any(is_passed_over))
     }
 }
 
