@@ -2,7 +2,7 @@
 //!
 //! The stored attempts are the truth. This is their index, rebuilt before any attempt may begin.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use super::lock;
@@ -13,7 +13,6 @@ use crate::upgrade::Resource;
 pub struct Claims {
     /// The names by which each attempt's job is known. Idle resources are left out, as this is searched.
     held: Mutex<HashMap<String, Vec<String>>>,
-    resources: Mutex<HashSet<String>>,
 }
 
 /// One cluster can be reached under several addresses, so a session job is known by its IDs too.
@@ -35,10 +34,9 @@ impl Claims {
     pub fn note(&self, resource: &Resource) {
         let key = resource.key();
         match &resource.status.attempt {
-            Some(attempt) => lock(&self.held).insert(key.clone(), held_by(attempt)),
+            Some(attempt) => lock(&self.held).insert(key, held_by(attempt)),
             None => lock(&self.held).remove(&key),
         };
-        lock(&self.resources).insert(key);
     }
 
     /// Takes the job until the resource is next noted, or tells who has it.
@@ -58,12 +56,7 @@ impl Claims {
         lock(&self.held).values().flatten().any(|name| name == job_id)
     }
 
-    pub fn resources(&self) -> Vec<String> {
-        lock(&self.resources).iter().cloned().collect()
-    }
-
     pub fn forget(&self, key: &str) {
         lock(&self.held).remove(key);
-        lock(&self.resources).remove(key);
     }
 }

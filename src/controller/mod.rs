@@ -26,6 +26,7 @@ mod watch;
 mod watched;
 mod work;
 
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -88,6 +89,8 @@ struct Context {
     owners: Arc<Owners>,
     identity: tenants::Identity,
     turns: turns::Turns,
+    /// The keys of the resources that anything is remembered of.
+    noted: Mutex<HashSet<String>>,
     claims: claims::Claims,
     queue: Mutex<Queue>,
     tasks: work::Tasks,
@@ -120,6 +123,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
         owners: Arc::default(),
         identity: tenants::Identity::new(options.own_secrets),
         turns: turns::Turns::default(),
+        noted: Mutex::default(),
         claims: claims::Claims::default(),
         queue: Mutex::new(Queue::new(options.most_concurrent)),
         tasks: work::Tasks::default(),
@@ -210,7 +214,8 @@ async fn watch(context: Arc<Context>, namespace: Option<&str>) {
     let forget_the_deleted = async {
         while known.wait_until_ready().await.is_ok() {
             tokio::time::sleep(FORGET_INTERVAL).await;
-            for key in context.claims.resources() {
+            let noted = lock(&context.noted).clone();
+            for key in noted {
                 let Some((within, name)) = key.split_once('/') else { continue };
                 let ours = namespace.is_none_or(|namespace| namespace == within);
                 if ours && known.get(&ObjectRef::new(name).within(within)).is_none() {
@@ -236,6 +241,7 @@ impl Context {
     fn note(&self, resource: &Resource) {
         let runs = resource.status.line.as_ref().map_or(&[][..], |line| &line.runs);
         self.owners.note(&resource.key(), &resource_id(resource), runs);
+        lock(&self.noted).insert(resource.key());
         self.claims.note(resource);
         lock(&self.queue).note(resource);
     }
@@ -243,6 +249,7 @@ impl Context {
     fn forget(&self, namespace: &str, name: &str) {
         let key = store::key(namespace, name);
         self.owners.forget(&key);
+        lock(&self.noted).remove(&key);
         self.claims.forget(&key);
         lock(&self.queue).forget(&key);
         self.tasks.forget(&key);
