@@ -61,7 +61,7 @@ needs_stand_in = $(if $(SAVEGATE_E2E_OPERATOR),$(addprefix --skip ,silence:: ref
 matrix: rust
 	e2e/tools.sh helm kafka consumer broker
 	$(call slow_e2e,table::matrix)
-	$(if $(ROWS),,$(call slow_e2e,--test-threads $(THREADS) ::matrix_1_20 ::matrix_2_3))
+	$(if $(ROWS),,$(call slow_e2e,--test-threads $(THREADS) ::matrix_1_20 ::matrix_2_3 --skip on_node))
 	$(if $(ROWS),,$(MAKE) e2e-node ONLY=on_node::matrix)
 
 # Each test starts the session cluster that it needs. `make e2e` has the one on 1.18.

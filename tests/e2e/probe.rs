@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::flink::Job;
 use crate::harness::upgrade::Status;
-use crate::harness::{Scenario, eventually, must, run, savegate};
+use crate::harness::{Scenario, edited, eventually, must, run, savegate};
 
 on_both_flinks!(every_kind_of_operator_is_described);
 fn every_kind_of_operator_is_described(t: &Scenario) {
@@ -111,7 +111,11 @@ fn a_new_ttl_is_judged_as_flink_treats_it(t: &Scenario) {
             version
         });
         let job = t.start(&old);
-        let verdict = dry_run(t, &old, &new);
+        // Each case is another job under the same name.
+        let accept = json!([{"code": "CameBackEmpty", "reason": format!("{class} on {backend}")}]);
+        let spec = edited(&t.spec(&old, &new), json!({"dryRun": true, "accept": accept}));
+        let verdict = t.apply(&spec).outcome();
+        assert!(!verdict.codes("Error").contains(&"CameBackEmpty"), "{verdict}");
         let savepoint = must(job.stop(&t.file_uri("savepoints"), "NATIVE"));
         let restored = must(t.flink.submit(&new, Some(&savepoint)));
         let ran = eventually("the restore to pass or fail", || match restored.state().as_str() {
@@ -119,7 +123,7 @@ fn a_new_ttl_is_judged_as_flink_treats_it(t: &Scenario) {
             _ => restored.stop(&t.file_uri("savepoints"), "NATIVE").ok().map(|_| true),
         });
         let expected = (restores, if restores { "Checked" } else { "Refused" });
-        assert_eq!((ran, verdict.phase()), expected, "{class} on {backend}");
+        assert_eq!((ran, verdict.phase()), expected, "{class} on {backend}: {verdict}");
     }
 }
 
