@@ -105,6 +105,8 @@ pub struct Confirming {
     /// The first snapshot that the job was seen to complete.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<SnapshotRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_since: Option<MicroTime>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

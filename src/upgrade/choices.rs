@@ -15,11 +15,19 @@ pub fn offer(t: &Transition, situation: &str, newest: Option<&SnapshotRef>) -> F
     let mut found = t.status.line.iter().flat_map(|line| &line.runs);
     let found = found.rfind(|run| run.job_id == t.attempt.found_job_id());
     let stop = found.and_then(Run::final_savepoint).filter(|it| it.checkpoint_id.is_some());
+    // By the time that a person reads this, a job that was not seen to end may have committed more.
+    let started = t.status.line.as_ref().and_then(Line::current);
+    let may_go_on = started
+        .is_some_and(|run| run.job_id == t.attempt.job_id() && !run.ended && !run.is_emptied());
     let mut choices = Vec::new();
     if let Some(SnapshotRef { path, .. }) = newest {
-        let command = commands.restore(json!({"path": path}), None);
+        let (name, from) = match may_go_on {
+            true => ("the job's newest snapshot", json!({"latest": true})),
+            false => (path.as_str(), json!({"path": path})),
+        };
+        let command = commands.restore(from, None);
         choices
-            .push(format!("Start `to` from {path}, after correcting `to` if need be: {command}"));
+            .push(format!("Start `to` from {name}, after correcting `to` if need be: {command}"));
     }
     let (version, snapshot) = match t.attempt.purpose {
         Purpose::Revert => {
@@ -30,8 +38,9 @@ pub fn offer(t: &Transition, situation: &str, newest: Option<&SnapshotRef>) -> F
         _ => (t.attempt.previous.as_ref(), stop.or(newest)),
     };
     if let (Some(version), Some(snapshot)) = (version, snapshot) {
-        let repeats = t.attempt.purpose != Purpose::Revert
+        let is_behind = t.attempt.purpose != Purpose::Revert
             && newest.is_none_or(|it| it.path != snapshot.path);
+        let repeats = is_behind || may_go_on;
         choices.push(commands.go_back(version, &snapshot.path, repeats));
     }
     choices.push(format!(
@@ -41,6 +50,9 @@ pub fn offer(t: &Transition, situation: &str, newest: Option<&SnapshotRef>) -> F
 
     let replay = match newest {
         None => "No snapshot is known that could be restored.".to_owned(),
+        Some(SnapshotRef { path, .. }) if may_go_on => {
+            format!("The newest snapshot that was seen is {path}. The job may write later ones.")
+        }
         Some(SnapshotRef { path, taken_at: Some(time), .. }) => format!(
             "The newest snapshot to start from is {path}. It would replay the input since {}.",
             time.0.strftime("%Y-%m-%dT%H:%M:%SZ")

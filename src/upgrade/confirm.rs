@@ -53,11 +53,17 @@ fn observed(mut t: Transition, mut progress: Confirming, view: JobView) -> Decis
         progress.checkpoint = rollback::note_checkpoint(&mut t, &view);
     }
     t.edit_started_run(|run| run.name = view.name.clone().unwrap_or(run.name.clone()));
+    // Flink answers from a cache, which may not have the checkpoint that completed last.
+    let awaits_history = is_left_to_a_person(&t, &progress, &view)
+        && !t.has_held(&mut progress.ended_since, t.attempt.cluster.cache_time);
     t.attempt.step = Step::Confirm(progress.clone());
 
     // Before any verdict, so that none leaves the job in pods that nothing would replace.
     if wants_hand_over(&t, &view) && !t.is_overdue() {
         return t.perform(Effect::HandOver);
+    }
+    if awaits_history {
+        return t.wait();
     }
     if let Some(finding) = failure(&t, &progress, &view) {
         return rollback::give_up(t.with(finding), &progress, Some(&view));
@@ -106,6 +112,14 @@ fn runs_empty(t: &Transition, checkpoints: &Checkpoints) -> bool {
         && checkpoints.restored.is_none()
         && t.attempt.may_roll_back()
         && t.attempt.purpose != Purpose::FirstStart
+}
+
+/// Whether the job has ended, and no rollback follows that would look for its last checkpoint.
+fn is_left_to_a_person(t: &Transition, progress: &Confirming, view: &JobView) -> bool {
+    let goes_back = view.state == JobState::Failed
+        && t.attempt.may_roll_back()
+        && (progress.checkpoint.is_none() || take_back::is_possible(t));
+    !view.state.is_active() && view.state != JobState::Missing && !goes_back
 }
 
 fn wants_hand_over(t: &Transition, view: &JobView) -> bool {

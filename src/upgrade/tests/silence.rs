@@ -153,3 +153,34 @@ fn a_final_savepoint_that_cannot_be_read_for_a_while_is_still_used() {
         assert_eq!((story.phase(), for_good.ending()), (Phase::Succeeded, Phase::Failed));
     }
 }
+
+#[test]
+fn a_job_that_is_left_to_a_person_is_offered_no_snapshot_that_it_got_past() {
+    let confirming = |on_failure| {
+        let mut story = Story::new(json!({"onFailure": on_failure}));
+        story.upgrades_until("Confirm");
+        story.resource.status.attempt.as_mut().unwrap().cluster.cache_time = Period::seconds(3);
+        story
+    };
+    let choices = |story: &mut Story| {
+        assert_eq!(story.ending(), Phase::Failed);
+        story.finding(Code::DecisionNeeded).fix.clone().unwrap()
+    };
+    for (on_failure, state) in [("Hold", JobState::Failed), ("Rollback", JobState::Finished)] {
+        let mut story = confirming(on_failure);
+        let own = checkpoint(story.attempt().job_id(), 12).path;
+        story.acts_on(story.job(state, false));
+        story.waits(3);
+        story.acts_on(story.job(state, true));
+        let choices = choices(&mut story);
+        assert!(choices.starts_with(&format!("1. Start `to` from {own},")), "{choices}");
+        assert!(choices.contains("which repeats all output since"), "{choices}");
+    }
+
+    let mut story = confirming("Hold");
+    let Observation::Job(view) = story.job(JobState::Changing, false) else { unreachable!() };
+    story.acts_on(Observation::Job(JobView { restarts: 9, ..*view }.into()));
+    let choices = choices(&mut story);
+    assert!(choices.lines().next().unwrap().contains(r#"{"latest":true}"#), "{choices}");
+    assert!(choices.contains("which repeats all output since"), "{choices}");
+}
