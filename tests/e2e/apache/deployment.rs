@@ -136,8 +136,13 @@ fn an_edit_and_a_restore(t: &Node) {
         upgrade.wait_for("Failed").finding("TargetEdited")["message"].to_string().contains("owner")
     );
 
-    // No cluster is left to ask.
-    let v3 = spec(t, "1.20", json!({"args": args(&["--version", "v3"])}));
+    // No cluster is left to tell the operator's defaults, and the probe must reach the store.
+    eventually("the cluster to go", || t.kubectl(&["get", "service/orders-rest"]).err());
+    let defaults = t.flink_properties();
+    let store = defaults.lines().filter(|it| it.starts_with("s3."));
+    let store = Value::from_iter(store.filter_map(|it| it.split_once(": ")));
+    let to = json!({"args": args(&["--version", "v3"]), "flinkConfiguration": store});
+    let v3 = spec(t, "1.20", to);
     let status =
         t.apply(&edited(&v3, json!({"restoreFrom": {"path": path}}))).wait_for("Succeeded");
     assert_handed_back(t, DEPLOYMENT, &status);
