@@ -119,7 +119,7 @@ fn is_left_to_a_person(t: &Transition, progress: &Confirming, view: &JobView) ->
     let goes_back = view.state == JobState::Failed
         && t.attempt.may_roll_back()
         && (progress.checkpoint.is_none() || take_back::is_possible(t));
-    !view.state.is_active() && view.state != JobState::Missing && !goes_back
+    view.state.has_ended() && !goes_back
 }
 
 fn wants_hand_over(t: &Transition, view: &JobView) -> bool {

@@ -194,6 +194,11 @@ impl JobState {
     pub fn is_active(self) -> bool {
         matches!(self, Self::Running | Self::Changing)
     }
+
+    /// A missing job is not known to have.
+    pub fn has_ended(self) -> bool {
+        !self.is_active() && self != Self::Missing
+    }
 }
 
 /// A savepoint or a stop that was asked for under a trigger ID.

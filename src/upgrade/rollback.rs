@@ -130,9 +130,7 @@ pub fn note_checkpoint(t: &mut Transition, view: &JobView) -> Option<SnapshotRef
 }
 
 fn note_end(t: &mut Transition, view: &JobView) {
-    t.edit_started_run(|run| {
-        run.ended = !view.state.is_active() && view.state != JobState::Missing
-    });
+    t.edit_started_run(|run| run.ended = view.state.has_ended());
 }
 
 fn unsafe_to_go_back() -> Finding {
